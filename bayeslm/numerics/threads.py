@@ -44,8 +44,9 @@ def own_threads() -> Iterator[int]:
     """Take over BLAS's threads and give their number; put the setting back after.
 
     BLAS shares a small block poorly, so each of our threads runs its own blocks on
-    one BLAS thread. The setting is global to the process. Only one caller holds it
-    at a time, and any other works alone.
+    one BLAS thread. The setting may be global to the process, so only one caller holds
+    it at a time, and any other works alone. A BLAS that threadpoolctl cannot see, such
+    as Apple's, keeps its threads, and we add none to compete with them.
     """
     if held := getattr(_local, "count", 0):
         yield held
@@ -77,7 +78,8 @@ def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Re
             return run(slice(None))
         # A few long tasks for each thread, since every hand-over waits for Python's lock.
         shares = blocks(len(items), math.ceil(len(items) / (4 * count)))
-        with ThreadPoolExecutor(count) as pool:
+        # Under MKL or OpenMP the limit holds only in the thread that set it.
+        with ThreadPoolExecutor(count, initializer=lambda: _blas().limit(limits=1)) as pool:
             return [result for results in pool.map(run, shares) for result in results]
 
 
