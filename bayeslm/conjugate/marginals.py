@@ -127,16 +127,23 @@ class StudentMixture(NamedTuple):
     def quantile(self, level: float) -> Array:
         """The point with ``level`` of the probability below it."""
         shape = self.estimate.shape
-        centre, scale, weight, dfs = (
+        scale, weight = self._smooth()
+        df = np.atleast_1d(self.df)
+        height = weight / scale * per_df(lambda df: t_pdf(np.zeros(()), df), df)
+        centre, scale, weight, height = (
             a.reshape(-1, a.shape[-1])
-            for a in np.broadcast_arrays(self.centre, *self._smooth(), self.df)
+            for a in np.broadcast_arrays(self.centre, scale, weight, height)
         )
+        dfs = np.broadcast_to(self.df, (*shape, df.shape[-1])).reshape(-1, df.shape[-1])
+        shared = (self.df == self.df.flat[:1]).all()
 
-        def smooth_part(x: Array, which: Array) -> tuple[Array, Array]:
-            z = (x[:, None] - centre[which]) / scale[which]
-            df = self.df.ravel() if self.df.size == 1 else dfs[which]
-            density = t_pdf(z, df) / scale[which]
-            return np.vecdot(t_cdf(z, df), weight[which]), np.vecdot(density, weight[which])
+        def smooth_part(x: Array, which: Array) -> tuple[Array, Array, Array]:
+            widths, df = scale[which], dfs[:1] if shared else dfs[which]
+            z = (x[:, None] - centre[which]) / widths
+            cdf, df = t_cdf(z, df), np.minimum(df, 1e15)  # which is normal to rounding
+            density = height[which] * np.exp(np.log1p(z * z / df) * (-0.5 - df / 2))
+            slope = np.vecdot(density, z * (-1 - df) / ((df + z * z) * widths))
+            return np.vecdot(cdf, weight[which]), density.sum(-1), slope
 
         mean = np.vecdot(self.centre, self.weight)
         width = np.sqrt(
@@ -178,7 +185,7 @@ class StudentMixture(NamedTuple):
 
 
 def invert_cdf(
-    law: Callable[[Array, Array], tuple[Array, Array]],
+    law: Callable[[Array, Array], tuple[Array, Array, Array]],
     target: Array,
     start: Array,
     width: Array,
@@ -186,8 +193,8 @@ def invert_cdf(
 ) -> Array:
     """Where each distribution function reaches its ``target``; NaN where ``start`` is.
 
-    ``law(x, which)`` gives the functions and densities of the entries ``which``. This is
-    Newton's method, within a bracket that it bisects whenever a step would leave.
+    ``law(x, which)`` gives the functions, densities and densities' slopes of the entries ``which``.
+    This is Halley's method, within a bracket that it bisects whenever a step would leave.
     """
     x = start.copy()
     low, high = np.full(len(x), -np.inf), np.full(len(x), np.inf)
@@ -196,17 +203,20 @@ def invert_cdf(
         if not len(todo):
             break
         now = x[todo]
-        probability, density = law(now, todo)
+        probability, density, slope = law(now, todo)
         gap = probability - target[todo]
         low[todo] = np.where(gap < 0, now, low[todo])
         high[todo] = np.where(gap < 0, high[todo], now)
         reach = width[todo] * 2.0**step
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-            new = now - (gap / density).clip(-reach, reach)
+            newton = gap / density
+            # Far from the answer the slope says little, so its say is limited.
+            bend = np.fmin(np.fmax(newton * slope / density / 2, -0.5), 0.5)
+            new = now - (newton / (1 - bend)).clip(-reach, reach)
             inside = (low[todo] <= new) & (new <= high[todo])
             x[todo] = np.where(inside, new, np.where(gap == 0, now, (low[todo] + high[todo]) / 2))
-        # A Newton step squares the error, so this leaves about 1e-10.
-        todo = todo[~inside & (gap != 0) | (abs(gap) > 1e-5 * tail)]
+        # A step cubes the error, so this leaves about 1e-11.
+        todo = todo[~inside & (gap != 0) | (abs(gap) > 2e-4 * tail)]
     return x
 
 

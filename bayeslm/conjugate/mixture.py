@@ -76,12 +76,12 @@ class Mixture(Posterior):
             )
         )
 
-        def law(log_sigma: Array, which: Array) -> tuple[Array, Array]:
+        def law(log_sigma: Array, which: Array) -> tuple[Array, Array, Array]:
             gamma, a = half_scatter[which] * np.exp(-2 * log_sigma[:, None]), half_df[which]
             density = 2 * np.exp(a * np.log(gamma) - gamma - special.gammaln(a))
-            return np.vecdot(special.gammaincc(a, gamma), weight[which]), np.vecdot(
-                density, weight[which]
-            )
+            parts = np.array([special.gammaincc(a, gamma), density, 2 * (gamma - a) * density])
+            cdf, density, slope = np.vecdot(parts, weight[which])
+            return cdf, density, slope
 
         columns = {
             "estimate": self.sigma_hat,

@@ -18,7 +18,6 @@ from bayeslm.numerics.linalg import Array, factor, log_det
 SCORES = special.ndtri(0.975) * np.arange(-16, 17) / 8
 
 _TAILS = 5  # the df of the t law into which Sobol's points are bent
-_BINS = 20  # along a line, each with two nodes
 Index: TypeAlias = tuple[int, ...]
 
 
@@ -75,11 +74,11 @@ class Line(NamedTuple):
         return np.nan_to_num(self.quantiles[..., len(SCORES) // 2])
 
 
-def along_line(z: Array, heights: Array) -> Line:
+def along_line(z: Array, heights: Array, count: int = 20) -> Line:
     """From log densities (g, ...) on an even grid that is fine enough for any peak.
 
-    The grid is cut into bins, and each gives way to the two nodes that share its first
-    three moments. So few nodes serve, whatever the shape.
+    The grid is cut into ``count`` bins, and each gives way to the two nodes that share its
+    first three moments. So few nodes serve, whatever the shape.
     """
     step, batch = z[1] - z[0], heights.shape[1:]
     heights = heights.reshape(len(z), -1).T
@@ -93,15 +92,15 @@ def along_line(z: Array, heights: Array) -> Line:
 
     # The root gives the tails more bins than their mass would.
     room = np.sqrt(np.sqrt(mass)) * (mass > 1e-8)
-    bins = (_BINS * (room.cumsum(1) - room / 2) / room.sum(1, keepdims=True)).astype(int)
-    bins = bins.clip(0, _BINS - 1) + _BINS * np.arange(len(mass))[:, None]
+    bins = (count * (room.cumsum(1) - room / 2) / room.sum(1, keepdims=True)).astype(int)
+    bins = bins.clip(0, count - 1) + count * np.arange(len(mass))[:, None]
 
     def sums(values: Array | float) -> Array:
-        return np.bincount(bins.ravel(), (mass * values).ravel(), _BINS * len(mass))
+        return np.bincount(bins.ravel(), (mass * values).ravel(), count * len(mass))
 
     share = sums(1.0)
     divisor = np.where(share > 0, share, 1.0)
-    centre = np.where(share > 0, sums(z) / divisor, np.repeat(mass @ z, _BINS))
+    centre = np.where(share > 0, sums(z) / divisor, np.repeat(mass @ z, count))
     apart = z - centre[bins]
     sd = np.sqrt(sums(apart * apart) / divisor)
     skew = sums(apart * apart * apart) / divisor / np.where(sd > 1e-9, sd, 1.0) ** 3

@@ -129,6 +129,49 @@ def ending(data: Regression) -> Ending:
     return found
 
 
+def endings(data: Regression, cells: Array) -> list[Ending]:
+    """The same for some ``cells`` of a flattened batch, none of which is empty.
+
+    Series that end together and skip nothing are parts of the longest, which answers for all.
+    """
+    batch, n, stamps = data.batch, len(data.index), data.times
+    if not batch.dims:
+        return [ending(data)]
+    if data.cell is None:
+        used = np.broadcast_to(data.used, (*batch.shape, n)).reshape(-1, n)[cells]
+        first, last = used.argmax(1), n - 1 - used[:, ::-1].argmax(1)
+        lengths, keys, regular = np.full(len(cells), n), last, np.True_
+    else:
+        order = np.argsort(data.cell, kind="stable")
+        starts, stops = (data.cell[order].searchsorted(cells, side) for side in ("left", "right"))
+        seen = np.flatnonzero(data.used[order])
+        first, last = seen[seen.searchsorted(starts)], seen[seen.searchsorted(stops) - 1]
+        lengths, keys, regular = stops - starts, last - starts, np.True_
+        if stamps is not None:
+            # Each row's place among all the times; -1 if it has none.
+            times = np.where(stamps.column.missing(), np.nan, stamps.column.values)
+            place = pd.factorize(times, sort=True)[0][order]
+            skips = np.append(0, np.diff(place) != 1).cumsum()
+            regular = (skips[starts] == skips[stops - 1]) & (place[starts] >= 0)
+            regular &= stamps.others is None  # else each has columns of its own to be checked
+            keys = place[last] * n + place[stops - 1]
+    regular = regular & (last - first + 1 == data.n_obs.ravel()[cells])
+    keys = np.where(regular, keys, -1 - np.arange(len(cells))).tolist()
+    found: dict[int, Ending] = {}
+    for i in np.argsort(-lengths, kind="stable").tolist():
+        if keys[i] not in found:
+            if data.cell is None:
+                one = replace(data, weights=used[i])
+            else:
+                one = data.take(order[starts[i] : stops[i]])
+            try:
+                found[keys[i]] = ending(one)
+            except ValueError as error:
+                where = batch.name(np.array(np.unravel_index(cells[i], batch.shape)))
+                raise ValueError(f"for {where}: {error}") from None
+    return [found[key] for key in keys]
+
+
 def _coming(end: Ending, count: int) -> pd.Index:
     """The next times, in UTC if their step is elapsed time."""
     last, step = end["last"], end["step"]

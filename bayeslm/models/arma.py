@@ -5,7 +5,9 @@ filter's state at the first row is known. That state is a few more coefficients,
 prior is the stationary law. So each value of the parameters is one conjugate update.
 """
 
+from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,29 +15,39 @@ import xarray as xr
 
 from bayeslm.conjugate.evidence import log_evidence
 from bayeslm.conjugate.integrate import Family, integrate
-from bayeslm.conjugate.law import Conjugate
+from bayeslm.conjugate.lag_one import EDGE, LagOne, lag_rows, log_uniform
+from bayeslm.conjugate.law import Conjugate, weighted_sum
+from bayeslm.conjugate.marginals import StudentT
 from bayeslm.conjugate.mixture import Mixture
-from bayeslm.conjugate.posterior import Basis
-from bayeslm.conjugate.update import Observations, PriorRows, update
+from bayeslm.conjugate.posterior import Basis, Numbers
+from bayeslm.conjugate.update import PriorRows
 from bayeslm.data.arguments import lined_up
 from bayeslm.data.read import read
 from bayeslm.data.regression import Regression
 from bayeslm.data.request import Input, Missing, Request, Time
 from bayeslm.data.table import Table, is_table
-from bayeslm.data.times import Ending, coming_rows, ending, in_time_order
+from bayeslm.data.times import Ending, coming_rows, ending, endings, in_time_order
 from bayeslm.limits import check_entries
 from bayeslm.messages import (
+    NoPosteriorError,
     listing,
     ticker,
+    warn,
     whole_number,
 )
 from bayeslm.models.each import fit_each, one_response
-from bayeslm.models.existence import checked_prior
+from bayeslm.models.existence import checked_prior, checked_update, void_note
 from bayeslm.numerics.linalg import (
+    EPS,
     Array,
+    diagonal,
+    invert_triangle,
+    log_det,
+    norms,
     squares,
 )
 from bayeslm.numerics.threads import BLOCK, blocks
+from bayeslm.numerics.triangle import Triangle
 from bayeslm.priors import Prior
 from bayeslm.priors.earlier import as_prior
 from bayeslm.results.dataset import COEF, Variables
@@ -43,13 +55,13 @@ from bayeslm.results.integrated import with_settings
 from bayeslm.results.pack import (
     Fitted,
     evidence_variables,
+    pack,
     scalars,
 )
 from bayeslm.results.result import Kind, Result
 from bayeslm.results.rows import new_rows, with_offset
 
 _LIGHT = 1e-3  # of the heaviest node's weight; see StudentMixture
-_EDGE = 8  # of z, where a partial autocorrelation is within 2e-7 of one
 
 
 def arma(
@@ -138,8 +150,8 @@ def arma(
         family = Family(
             lambda z, prior: _condition(data.X, data.Y, prior, *_padded(*parameters(z))),
             _starts(data, a, b) if size else np.empty((1, 0)),
-            np.outer([-_EDGE, _EDGE], np.ones(size)),
-            lambda z: np.log(0.5 / np.cosh(z) ** 2).sum(1),
+            np.outer([-EDGE, EDGE], np.ones(size)),
+            log_uniform,
             report,
             # A long series has a nearly normal posterior, which needs fewer nodes.
             budget if nodes or len(data.X) < 2000 else budget // 8,
@@ -151,8 +163,7 @@ def arma(
         variables |= evidence_variables(
             data, None if rows.log_volume is None else integral.log_evidence
         )
-        lags = {"ar_lag": np.arange(1, a + 1), "ma_lag": np.arange(1, b + 1)}
-        labels = lags | {"node": np.arange(integral.mixture.components)}
+        labels = _labels(a, b, integral.mixture.components)
         fitted = Fitted(variables, rows.propriety, labels, options, integral.notes)
         return with_settings(fitted, integral.quantiles, integral.error)
 
@@ -168,7 +179,60 @@ def arma(
     )
     data = in_time_order(read(formula, data, request))
     one_response(data, "arma")
-    return fit_each(ARMA, replace(data, response_dim=False), fit_one, progress)
+    data = replace(data, response_dim=False)
+    if (a, b) == (1, 0) and (abs(known[0]) < np.tanh(EDGE)).all():
+        with suppress(NoPosteriorError):  # which is then explained below
+            if (rows := belief.rows(data)).scale is None:
+                return _fit_lag_one(data, rows, known[0])
+    return fit_each(ARMA, data, fit_one, progress)
+
+
+def _fit_lag_one(data: Regression, prior: PriorRows, known: Array) -> xr.Dataset:
+    """Every regression at once, for AR(1) errors whose parameter may be ``known``."""
+    batch, k = data.batch, data.X.shape[-1] + 1
+    plain, R, _ = checked_update(data, prior)
+    exact = R.exact_fit[..., 0] & ~np.isnan(plain.df)
+    live = ~(np.isnan(plain.df) | exact)
+    if not live.any():
+        raise NoPosteriorError
+
+    def spread(values: Array) -> Array:
+        """From the live regressions to the whole batch."""
+        whole = np.full(batch.shape + values.shape[1:], np.nan)
+        whole[live] = values
+        return whole
+
+    ends = endings(data, np.flatnonzero(live))
+    given = np.zeros((0, k)) if prior.rows is None else prior.rows
+    parts = (*data.stacks.gather(lag_rows), np.broadcast_to(given, batch.shape + given.shape[-2:]))
+    series = LagOne.of(plain[live], *(part[live] for part in parts))
+    table, error = {}, None
+    if known.size:
+        phi, weight = np.full((1, len(ends)), known), np.ones((1, len(ends)))
+        gain = series.log_evidence(known)[0]
+    else:
+        line = series.line()
+        phi, weight, gain = np.tanh(line.nodes), line.weight, line.log_integral
+        table, error = {"ar[1]": spread(np.tanh(line.quantiles))}, spread(line.error)
+
+    ar = phi[..., None]
+    found = _variables(Mixture(series.at(phi), weight), ar, ar[..., :0])
+    variables = {name: (batch.dims + dims, spread(a)) for name, (dims, a) in found.items()}
+    if prior.log_volume is not None:
+        with np.errstate(divide="ignore", invalid="ignore"):  # in cells that are void
+            evidence = log_evidence(R, prior, data.n_obs, 0.0) + spread(gain)
+        variables |= evidence_variables(data, evidence)
+    fitted = Fitted(variables, prior.propriety, _labels(1, 0, len(phi)), ends[0])
+    why = "too few rows, collinear columns or no noise"
+    warn(*data.notes, *[] if live.all() else [void_note(batch, ~live, why)])
+    # A void cell takes the options of a live one, and most often all are alike.
+    own = [ends[i] for i in (live.ravel().cumsum() - 1).clip(0).tolist()]
+    options = own if any(end != ends[0] for end in ends) else []
+    return pack(ARMA, data, with_settings(fitted, table, error, batch.dims), options)
+
+
+def _labels(a: int, b: int, nodes: int) -> dict[str, Array]:
+    return {"ar_lag": np.arange(1, a + 1), "ma_lag": np.arange(1, b + 1), "node": np.arange(nodes)}
 
 
 def _known(given: Input, name: str, sign: int) -> Array:
@@ -197,10 +261,9 @@ def _orders(order: tuple[int, int] | None) -> tuple[int, int]:
 
 def _padded(ar: Array, ma: Array) -> tuple[Array, Array]:
     """With zeros up to the state's size."""
-    size = max(ar.shape[1], ma.shape[1], 1)
-    return np.pad(ar, [(0, 0), (0, size - ar.shape[1])]), np.pad(
-        ma, [(0, 0), (0, size - ma.shape[1])]
-    )
+    both = np.zeros((2, *ar.shape[:-1], max(ar.shape[-1], ma.shape[-1], 1)))
+    both[0, ..., : ar.shape[-1]], both[1, ..., : ma.shape[-1]] = ar, ma
+    return both[0], both[1]
 
 
 def _starts(data: Regression, a: int, b: int) -> Array:
@@ -239,7 +302,7 @@ def _from_partial(partial: Array) -> Array:
 
 def _transition(ar: Array) -> Array:
     """F (m, r, r). An error is its shock plus ``s[0]``, then ``s <- F s + (ar + ma) shock``."""
-    F = np.tile(np.eye(ar.shape[1], k=1), (len(ar), 1, 1))
+    F = np.eye(ar.shape[1], k=1)[None].repeat(len(ar), 0)
     F[:, :, 0] = ar
     return F
 
@@ -263,35 +326,36 @@ def _condition(
     """The law of the coefficients and the last state, and the log evidence, at each row (m, r)."""
     from scipy.signal import lfilter  # slow to import, and needed only here
 
-    n, p = X.shape
-    m, r = ar.shape
+    (n, p), (m, r) = X.shape, ar.shape
+    k = p + r + 1
     stationary = _state_covariance(ar, ma)
-    values, vectors = np.linalg.eigh(np.nan_to_num(stationary))
-    start = np.zeros((m, p + r + 1, r))
+    lost = np.isnan(stationary[:, 0, 0])
+    values, vectors = np.linalg.eigh(np.where(lost[:, None, None], 0.0, stationary))
+    start = np.zeros((m, k, r))
     start[:, p:-1] = (vectors * np.sqrt(values.clip(0))[:, None]).mT
-    series = np.vstack([X.T, np.zeros((r, n)), y.T])
+    series = np.concatenate([X.T, np.zeros((r, n)), y.T])
+    # Beneath the whitened rows go the first state's prior and then the coefficients'.
     given = np.zeros((0, p + 1)) if prior.rows is None else prior.rows
-    given = np.broadcast_to(
-        np.insert(given, [p] * r, 0.0, axis=-1), (m, given.shape[-2], p + r + 1)
-    )
-    with_state = np.concatenate([given, np.tile(np.eye(r, p + r + 1, p), (m, 1, 1))], axis=1)
-    volume = np.broadcast_to(0.0 if prior.log_volume is None else prior.log_volume, m)
-    parts, end = [], np.empty(start.shape)
-    for block in blocks(m, 32 * BLOCK // series.size):
-        white = np.empty((len(ar[block]), *series.shape))
+    below = np.zeros((m, r + given.shape[-2], k))
+    below[:, :r], below[:, r:, [*range(p), -1]] = np.eye(r, k, p), given
+    over, under = (np.concatenate([np.ones((m, 1)), a], 1) for a in (-ar, ma))
+    upper, end = np.empty((m, k, k)), np.empty(start.shape)
+    for block in blocks(m, BLOCK // series.size):
+        white = np.empty((len(ar[block]), k, n + below.shape[1]))
+        white[..., n:] = below[block].mT
         for out, i in zip(white, range(m)[block], strict=True):
-            out[:], end[i] = lfilter(np.append(1, -ar[i]), np.append(1, ma[i]), series, zi=start[i])
-        own = PriorRows(with_state[block], prior.nu, volume[block])
-        law, R = update(Observations(white[:, :-1].mT, white[:, -1:].mT), own)
-        evidence = np.where(R.dependent.any(1), -np.inf, log_evidence(R, own, np.asarray(n), 0.0))
-        parts.append((law.coef, law.root, law.noise_root, law.df, evidence))
-    coef, root, noise_root, df, evidence = map(np.concatenate, zip(*parts, strict=True))
-    evidence[np.isnan(stationary[:, 0, 0])] = -np.inf
+            out[:, :n], end[i] = lfilter(over[i], under[i], series, zi=start[i])
+        # The filter has rounded the rows, so the exact solver would keep no more digits than QR.
+        upper[block] = np.linalg.qr(white.mT, mode="r")
+    lost |= (abs(diagonal(upper)) <= 4 * EPS * norms(upper.mT)).any(1)
+    upper[lost] = np.eye(k)
+    root, noise_root = invert_triangle(upper[:, :-1, :-1]), abs(upper[:, -1:, -1:])
+    R = Triangle(root @ upper[:, :-1, -1:], root, noise_root, log_det(root), lost, lost)
+    evidence = np.where(lost, -np.inf, log_evidence(R, prior, np.asarray(n), 0.0))
     # The last state is linear in the coefficients and the first state.
-    keep = np.concatenate([np.broadcast_to(np.eye(p, p + r), (m, p, p + r)), end[:, :-1].mT], 1)
-    coef = keep @ coef
-    coef[:, p:] -= end[:, -1:].mT
-    return Conjugate(coef, keep @ root, noise_root, df), evidence
+    coef, last = R.coef.copy(), end[:, :-1].mT
+    coef[:, p:], root[:, p:] = last @ coef - end[:, -1:].mT, last @ root
+    return Conjugate(coef, root, noise_root, np.full(m, prior.nu + n, float)), evidence
 
 
 def _ahead(ar: Array, ma: Array, steps: int) -> tuple[Array, Array]:
@@ -305,47 +369,69 @@ def _ahead(ar: Array, ma: Array, steps: int) -> tuple[Array, Array]:
 
 
 def _variables(mixture: Mixture, ar: Array, ma: Array) -> Variables:
-    """The nodes, and the moments that they give."""
+    """The nodes, and the moments that they give. The dims of any batch go unnamed."""
     law, weight = mixture.nodes, mixture.weight
     node_ar, node_ma = _padded(ar, ma)
-    k = law.coef.shape[1]
-    coef = Mixture(law, weight, np.eye(k - node_ar.shape[1], k), _LIGHT).linear(None)
+    k = law.coef.shape[-2]
+    coef = Mixture(law, weight, np.eye(k - node_ar.shape[-1], k), _LIGHT).linear(None)
     variables: Variables = {"coef": (COEF, coef.estimate), "sd": (COEF, coef.sd())}
     for name, values in (("ar", ar), ("ma", ma)):
         if values.size:
-            mean = weight @ values
-            variables[name] = ((f"{name}_lag",), mean)
-            variables[f"{name}_sd"] = ((f"{name}_lag",), np.sqrt(weight @ (values - mean) ** 2))
-    sigma = weight @ law.noise(0.5)["expected"][:, 0]
-    return {
-        **variables,
-        **scalars({"sigma": sigma, "df": law.df[0], "ess": 1 / (weight @ weight)}),
-        "node_weight": (("node",), weight),
-        "node_ar": (("node", "state_axis"), node_ar),
-        "node_ma": (("node", "state_axis"), node_ma),
-        "node_coef": (("node", "joint_axis"), law.coef[..., 0]),
-        "node_root": (("node", "joint_axis", "coef_axis"), law.root),
-        "node_noise_root": (("node",), law.noise_root[:, 0, 0]),
+            mean = weighted_sum(weight, values)
+            sd = np.sqrt(weighted_sum(weight, (values - mean) ** 2))
+            variables |= {name: ((f"{name}_lag",), mean), f"{name}_sd": ((f"{name}_lag",), sd)}
+    # The nodes share their df, so the mean of sigma is one multiple of the noise's root.
+    pooled = replace(law[0], noise_root=weighted_sum(weight, law.noise_root))
+    sigma = pooled.noise(0.5)["expected"][..., 0]
+    variables |= scalars({"sigma": sigma, "df": law.df[0], "ess": 1 / (weight**2).sum(0)})
+    nodes = {
+        "node_weight": ((), weight),
+        "node_ar": (("state_axis",), node_ar),
+        "node_ma": (("state_axis",), node_ma),
+        "node_coef": (("joint_axis",), law.coef[..., 0]),
+        "node_root": (("joint_axis", "coef_axis"), law.root),
+        "node_noise_root": ((), law.noise_root[..., 0, 0]),
     }
+    for name, (dims, values) in nodes.items():
+        variables[name] = (("node", *dims), np.moveaxis(values, 0, weight.ndim - 1))
+    return variables
 
 
 def _at_nodes(result: Result, name: str, *dims: str) -> Array:
-    """A variable over the nodes, less the padding that a batch gives it."""
-    real = result.read("node_weight", ("node",)) > 0
-    return np.asarray(result.read(f"node_{name}", ("node", *dims))[real])
+    """A variable with the nodes first. In a batch, each one's heaviest node fills its padding."""
+    weight, values = (
+        np.moveaxis(result.read(f"node_{each}", ("node", *core)), len(result.batch.dims), 0)
+        for each, core in (("weight", ()), (name, dims))
+    )
+    if not result.batch.dims:
+        return np.asarray(values[weight > 0])
+    if name == "weight":
+        return np.where(np.isnan(result.read("df")), np.nan, np.nan_to_num(weight))
+    heaviest = values[(np.nan_to_num(weight).argmax(0), *np.indices(result.batch.shape))]
+    return np.where(np.isnan(values), heaviest, values)
+
+
+class _Known(Mixture):
+    """One node, as when the parameters are given. Its ``se`` is then a t law's scale."""
+
+    def linear(self, A: Array | None, offset: Numbers = 0.0, variance: Numbers = 0.0) -> Any:
+        return StudentT(*(a[0] for a in self.nodes.linear(self._rows(A), offset, variance)))
 
 
 def _read(result: Result) -> Mixture:
+    if result.is_void and not result.batch.dims:
+        raise ValueError("this regression has no posterior; select one that is not NaN")
     weight = _at_nodes(result, "weight")
     nodes = Conjugate(
         _at_nodes(result, "coef", "joint_axis", "response"),
         _at_nodes(result, "root", "joint_axis", "coef_axis"),
         _at_nodes(result, "noise_root", "response", "noise_axis"),
-        np.full(len(weight), result.read("df")),
+        np.broadcast_to(result.read("df"), weight.shape),
     )
     # The nodes of format 1 lay evenly by weight, so that no light ones marked a tail.
     light = _LIGHT if "setting_quantiles" in result.source.variables else 1e-30
-    return Mixture(nodes, weight, np.eye(nodes.coef.shape[1])[result.term_places], light)
+    law = _Known if len(weight) == 1 else Mixture
+    return law(nodes, weight, np.eye(nodes.coef.shape[-2])[result.term_places], light)
 
 
 def _parameters(result: Result) -> tuple[Array, Array]:
@@ -355,7 +441,7 @@ def _parameters(result: Result) -> tuple[Array, Array]:
 def _settings(result: Result) -> Variables:
     sizes = result.source.sizes
     return {
-        name: ((f"{name}_lag",), values[:, : sizes[f"{name}_lag"]])
+        name: ((f"{name}_lag",), values[..., : sizes[f"{name}_lag"]])
         for name, values in zip(("ar", "ma"), _parameters(result), strict=True)
         if f"{name}_lag" in sizes
     }
@@ -412,6 +498,7 @@ ARMA = Kind(
     _basis,
     settings=_settings,
     forecast=_forecast,
+    batched=True,
     refuses={
         "loo": f"{_DEPENDENT} Refit with GPrior, and compare the evidences",
         "to_datatree with data": f"{_DEPENDENT} Leave the data out",

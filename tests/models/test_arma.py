@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from helpers.dense import MEAN, ROOT, dense_evidence, known_prior
 from helpers.grids import assert_limits, assert_matches, half_cauchy, krige, mesh, slope_under_ridge
 from helpers.memory import peak_megabytes
@@ -266,3 +267,91 @@ def test_a_forecast_puts_the_offset_back(rng):
     assert_allclose(found.sd, plain.sd)
     with pytest.raises(ValueError, match="new="):
         models.forecast(models.arma("y ~ offset(known)", data, ar=0.6), 2)
+
+
+def test_a_given_parameter_gives_the_standard_errors_of_generalised_least_squares(rng):
+    data, future = arma_data(rng, [0.6], [], n=12)
+    post, scale = models.arma("y ~ x", data, ar=0.6), dense(data, future, [0.6], [])[2]
+    assert_allclose(np.append(blm.summary(post).se, models.forecast(post, new=future).se), scale)
+
+
+@pytest.mark.parametrize(
+    ("ar", "n"), [(0.3, 6), (-0.97, 30), (0.5, 40), (0.99, 40), (0.9, 150), (0.0, 150)]
+)
+def test_intervals_at_order_1_0_match_a_fine_grid(rng, ar, n):
+    data, _ = arma_data(rng, [ar], [], n=n)
+    (z,) = mesh(np.arange(-7, 7, 0.02))
+    K = covariance_of_order_1_1(np.tanh(z), 0, n)
+    post = models.arma("y ~ x", data)
+    for j in range(2):
+        grid = krige(
+            K, np.c_[np.ones(n), data.x], data.y.to_numpy(), 0 * K[..., :1], 0, np.eye(2)[j]
+        )
+        grid = grid.times(-2 * np.log(np.cosh(z)).ravel())
+        assert_limits(blm.summary(post).isel(term=j), grid.interval(), share=5e-4)
+    assert_limits(blm.noise(post), grid.noise(), share=5e-4)
+    assert_limits(blm.settings(post), np.tanh(grid.quantiles(z.ravel())))
+
+
+@pytest.mark.parametrize("ar", [-0.999999, -0.4, 0.0, 0.7, 0.999999])
+@pytest.mark.parametrize("prior", [None, blm.GPrior(), blm.NormalInverseGamma(1, 0.1, 2, 3)])
+def test_the_sums_for_one_lag_agree_with_the_filter(rng, ar, prior):
+    data, future = (part.assign(x=part.x + 1e4) for part in arma_data(rng, [0.5], []))
+    summed, filtered = (models.arma("y ~ x", data, ar=a, prior=prior) for a in ([ar], [ar, 0]))
+    for verb in (blm.summary, lambda post: models.forecast(post, new=future)):
+        assert_allclose(verb(summed).upper, verb(filtered).upper, rtol=1e-7)
+    if prior:
+        assert_allclose(summed.log_evidence, filtered.log_evidence, rtol=1e-9)
+
+
+def ragged_map(rng):
+    """Cells that start and end at their own times; one is sea, one too short and one constant."""
+    y = signal.lfilter([1], [1, -0.6], rng.normal(size=(3, 3, 50)))
+    y[0, 0], y[0, 2, 2:], y[2, 2] = np.nan, np.nan, 4.0
+    y[1, 0, :30] = y[1, 1, 41:] = y[1, 2, :5] = y[1, 2, 41:] = np.nan
+    dims, times = ("lat", "lon", "time"), pd.date_range("2000", periods=50, freq="MS")
+    coords = {"lat": [1, 2, 3], "lon": [4, 5, 6], "time": times}
+    return xr.Dataset({"y": (dims, y), "x": (dims, rng.normal(size=y.shape))}, coords)
+
+
+@pytest.mark.filterwarnings("ignore:dropped")
+@pytest.mark.parametrize("route", ["dim", "by", "by, less the gaps"])
+@pytest.mark.parametrize(
+    "options", [{}, {"ar": 0.4}, {"prior": blm.GPrior()}, {"prior": blm.Ridge()}, {"order": (0, 1)}]
+)
+def test_each_cell_of_a_ragged_map_has_its_own_fit(rng, route, options):
+    grid = ragged_map(rng)
+    grid.y[0, 2] = np.nan if "prior" in options else grid.y[0, 2]  # two rows are enough for those
+    table = grid.to_dataframe().reset_index().sample(frac=1, random_state=0)
+    table = table if route == "by" else table.dropna()
+    data, how = (grid, {"dim": "time"}) if route == "dim" else (table, {"by": ["lat", "lon"]})
+    with pytest.warns(UserWarning, match="3 of 9 regressions have no posterior"):
+        post = models.arma("y ~ x", data, **how, **options)
+    new = {"x": [0.0, 1.0]}
+    verbs = (lambda fit: fit, blm.summary, blm.noise, lambda fit: models.forecast(fit, new=new))
+    found = [verb(post) for verb in verbs]
+    assert all(each.isel(lat=0, lon=0)[name].isnull().all() for each in found[1:] for name in each)
+    for lat, lon in [(1, 5), (2, 4), (2, 5), (2, 6), (3, 4)]:
+        alone = models.arma(
+            "y ~ x", grid.sel(lat=lat, lon=lon, drop=True).to_dataframe(), **options
+        )
+        for verb, whole in zip(verbs, found, strict=True):
+            own, expected = whole.sel(lat=lat, lon=lon), verb(alone)
+            for name in expected.keys() - {"design", "n_dropped", "integration_error"}:
+                if "node" not in expected[name].dims:
+                    assert_allclose(own[name], expected[name], rtol=1e-7, err_msg=name)
+        assert (own.time == expected.time).all()
+
+
+@pytest.mark.filterwarnings("ignore:dropped")
+def test_a_hole_in_one_series_of_many_is_refused_by_name(rng):
+    grid = ragged_map(rng)
+    grid.y[2, 1, 20] = np.nan
+    table = grid.to_dataframe().reset_index()
+    for data, how, message in [
+        (grid, {"dim": "time"}, "missing in .* at the time 2001-09"),
+        (table, {"by": ["lat", "lon"]}, "missing in .* at the time 2001-09"),
+        (table.dropna(), {"by": ["lat", "lon"]}, "have a gap"),
+    ]:
+        with pytest.raises(ValueError, match=f"for lat=3, lon=5: .*{message}"):
+            models.arma("y ~ x", data, **how)
