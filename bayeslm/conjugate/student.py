@@ -5,19 +5,21 @@ from collections.abc import Callable
 import numpy as np
 from scipy import special
 
-from bayeslm.numerics.linalg import Array
+from bayeslm.numerics.linalg import EPS, Array
 from bayeslm.numerics.threads import BLOCK, blocks, in_threads
+
+_LEAST_DF = 20  # for which a series about the normal reaches full precision
 
 
 def t_cdf(t: Array, df: Array) -> Array:
     """The distribution function, on several threads if there are many values."""
     if np.isinf(df).all():
         return np.asarray(special.ndtr(t))
-    if t.size < 10_000:
+    if t.size < 2000:
         return np.asarray(special.stdtr(df, t))
     values = t.ravel()
     dfs = df.ravel() if df.size == 1 else np.broadcast_to(df, t.shape).ravel()
-    cdf, step = (_near_normal, BLOCK // 2) if df.min() > 3000 else (special.stdtr, 4000)
+    cdf, step = (_near_normal, BLOCK) if (df >= _LEAST_DF).any() else (special.stdtr, 4000)
     parts = in_threads(
         lambda part: cdf(dfs if df.size == 1 else dfs[part], values[part]), blocks(t.size, step)
     )
@@ -25,11 +27,46 @@ def t_cdf(t: Array, df: Array) -> Array:
 
 
 def _near_normal(df: Array, t: Array) -> Array:
-    """The same by Hill's expansion, eight times as quick and as good for large ``df``."""
-    w = (df - 0.5) * np.log1p(t.clip(-50, 50) ** 2 / df)
-    b = 48 * (df - 0.5) ** 2
-    stretch = 1 + (w + 3 - (((0.4 * w + 3.3) * w + 24) * w + 85.5) / (b + 100 + 0.8 * w * w)) / b
-    return np.asarray(special.ndtr(np.copysign(np.sqrt(w) * stretch, t)))
+    """The same by a series about the normal, which is as good as SciPy and far quicker.
+
+    With ``u = log(1 + t**2 / df)`` and ``rate = df / 2 - 1/4``, the two tails are in proportion
+    to the integral from ``u`` up of ``exp(-rate s) g(s) / sqrt(s)``. Each power of ``s`` in the
+    series of ``g`` is integrated by parts down to the zeroth, which gives a normal tail.
+    """
+    with np.errstate(all="ignore"):
+        u = np.log1p(t * t / df)
+        rate = df / 2 - 0.25
+        beyond = ~((u < 1.5) & (df >= _LEAST_DF) & (df < 1e100))  # where the series falls short
+        # Its terms shrink by about this over 2 pi with each power, so a few often do.
+        shrink = max(u.max(where=~beyond, initial=1e-3), 9 / max(np.fmin.reduce(rate), 9))
+        degree = min(int(np.log(EPS) / np.log(shrink / (2 * np.pi))) + 1, len(_SERIES) - 1)
+        carried, total = np.zeros(df.shape), np.zeros(t.shape)
+        for j in range(degree, 0, -1):
+            carried += _SERIES[j]
+            total *= u
+            total += carried
+            carried *= j - 0.5
+            carried /= rate
+        z = rate * u
+        total *= np.sqrt(u / (np.pi * rate)) / (1 + carried)
+        tail = (special.erfc(np.sqrt(z)) + total * np.exp(-z)) / 2
+    cdf = np.where(t > 0, 1 - tail, tail)
+    cdf[beyond] = special.stdtr(np.broadcast_to(df, t.shape)[beyond], t[beyond])
+    return cdf
+
+
+def _series(degree: int) -> Array:
+    """Taylor's coefficients of ``g(s) = sqrt(s/2 / sinh(s/2))``, from those of ``s g'/g``."""
+    even = np.arange(2, degree + 1, 2)
+    slope = np.zeros(degree + 1)
+    slope[even] = (-1) ** (even // 2) * special.zeta(even) / (2 * np.pi) ** even
+    g = np.ones(degree + 1)
+    for n in range(1, degree + 1):
+        g[n] = slope[n:0:-1] @ g[:n] / n
+    return g
+
+
+_SERIES = _series(24)
 
 
 def t_pdf(t: Array, df: Array) -> Array:

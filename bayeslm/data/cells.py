@@ -1,5 +1,6 @@
 """Which entries of a Dataset its cells use, and those entries as rows."""
 
+import math
 import operator
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cache, reduce
@@ -13,7 +14,7 @@ from bayeslm.data.columns import read_column
 from bayeslm.data.labels import Dims
 from bayeslm.data.request import Request
 from bayeslm.data.rows import complete
-from bayeslm.data.table import Table, flatten, row_index
+from bayeslm.data.table import Table, flatten
 from bayeslm.formula.columns import Column, numbers
 from bayeslm.formula.parse import Formula
 from bayeslm.formula.rows import Gaps, Rows
@@ -32,6 +33,7 @@ class Usage(NamedTuple):
     used: xr.Variable  # complete, and of positive weight
     wanted: xr.Variable  # not of weight zero
     missing: dict[str, xr.Variable]  # for each variable that is read, and may have gaps
+    finite: set[str]  # the variables that are seen to hold only finite numbers
 
     @classmethod
     def of(cls, data: xr.Dataset, formula: Formula, request: Request) -> "Usage":
@@ -42,7 +44,9 @@ class Usage(NamedTuple):
         if weights := request.weights:
             others.append(weights)
             wanted = _mask(data, weights, lambda column: numbers(column, weights) != 0)
-        masks = {name: _mask(data, name, Column.missing) for name in (*outcomes, *others)}
+        table, names = Table(data), (*outcomes, *others)
+        finite = {name for name in names if _is_finite(data.variables[table.key(name)])}
+        masks = {name: _mask(data, name, Column.missing) for name in names if name not in finite}
         missing = {name: mask for name, mask in masks.items() if mask.chunks or mask.values.any()}
         known = {name: ~mask for name, mask in missing.items()}
 
@@ -52,7 +56,7 @@ class Usage(NamedTuple):
         seen = has(outcomes)
         if request.responses == "some":
             seen = reduce(operator.or_, (has(y.columns()) for y in formula.responses))
-        return cls(_all(wanted, seen, has(others)), wanted, missing)
+        return cls(_all(wanted, seen, has(others)), wanted, missing, finite)
 
     def gaps(self, data: xr.Dataset, dims: Dims) -> Gaps:
         """The entries that are left out for a missing value, in all the cells."""
@@ -60,11 +64,26 @@ class Usage(NamedTuple):
         for name, missing in self.missing.items():
             own = spanned(dims, [missing])
             if (lost := _all(missing, anywhere(self.wanted, own))).values.any():
-                first[name] = row_index(data, own)[flatten(lost, _sizes(data, own)).argmax()]
+                first[name] = _Labels(data, own)[flatten(lost, _sizes(data, own)).argmax()]
         if not first:
             return Gaps()
         lost = flatten(_all(self.wanted, ~self.used), _sizes(data, dims))
         return Gaps(int(np.count_nonzero(lost)), first)
+
+
+class _Labels:
+    """The labels of the entries along some dims, flattened, and made only when one is named."""
+
+    def __init__(self, data: xr.Dataset, dims: Dims) -> None:
+        self.data, self.sizes = data, _sizes(data, dims)
+
+    def __len__(self) -> int:
+        return math.prod(self.sizes.values())
+
+    def __getitem__(self, position: int | np.integer) -> Hashable:
+        place = np.unravel_index(position, tuple(self.sizes.values()))
+        each = tuple(self.data.get_index(d)[i] for d, i in zip(self.sizes, place, strict=True))
+        return each if len(each) > 1 else each[0]
 
 
 def as_rows(
@@ -73,19 +92,24 @@ def as_rows(
     dims: Dims,
     used: xr.Variable,
     weights: str | None = None,
+    finite: bool = False,
 ) -> tuple[Rows, tuple[int, ...]]:
     """Variables as rows, and their shape over ``dims``: 1 where none of them varies.
 
     An entry that cells share is one row, which is kept if it is ``used`` in any of them.
+    Variables that are known to be ``finite`` are not searched for gaps again.
     """
     table = Table(data)
     variables = {name: data.variables[table.key(name)] for name in names}
     own = spanned(dims, list(variables.values()))
     sizes = _sizes(data, own)
     columns = {name: _column(flatten(v, sizes), name) for name, v in variables.items()}
+    index, shape = _Labels(data, own), tuple(sizes.get(d, 1) for d in dims)
     if not (kept := anywhere(used, own)).values.all():
         columns["(used)"] = Column(flatten(kept, sizes).astype(np.int8) - 1, "category", [])
-    return complete(columns, row_index(data, own), weights), tuple(sizes.get(d, 1) for d in dims)
+    elif finite:
+        return Rows(columns, None, index, None, Gaps()), shape
+    return complete(columns, index, weights), shape
 
 
 def anywhere(mask: xr.Variable, dims: Sequence[Hashable]) -> xr.Variable:
@@ -109,6 +133,13 @@ def holds_labels(variable: xr.Variable, name: str) -> bool:
     if is_numeric(variable):
         return False
     return bool(variable.chunks) or _whole(variable, name).levels is not None
+
+
+def _is_finite(variable: xr.Variable) -> bool:
+    """Whether a variable is in memory, and holds numbers with no NaN or infinity among them."""
+    if variable.chunks or not is_numeric(variable) or variable.dtype.kind in "Mm":
+        return False
+    return bool(np.isfinite(variable.values).all())
 
 
 def _all(*masks: xr.Variable) -> xr.Variable:

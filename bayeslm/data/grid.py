@@ -1,6 +1,6 @@
 """The variables of an xarray Dataset, as rows along one dim for each cell of the others."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache, partial, reduce
 from typing import Any, NamedTuple
@@ -96,7 +96,14 @@ class Grid(NamedTuple):
             data, map(Table(data).key, filter(None, (*names, *outcomes, request.weights)))
         )
         usage = Usage.of(data, formula, request)
-        rows, shape = as_rows(data, names, dims, usage.used)
+
+        def rows_of(names: Sequence[str], plain: bool) -> tuple[Rows, tuple[int, ...]]:
+            finite = usage.finite.issuperset(names)
+            # Copying a number cannot fail, so then the unused entries need not be taken out.
+            used = everywhere() if finite and plain else usage.used
+            return as_rows(data, names, dims, used, finite=finite)
+
+        rows, shape = rows_of(names, bool(outcomes) and _only_copies(design) and not request.inputs)
         X = laid_out(matrix.predictors(design, rows), rows, shape)
         offset = matrix.offset(design, rows)
         offset = None if offset is None else laid_out(offset, rows, shape)
@@ -104,7 +111,7 @@ class Grid(NamedTuple):
         inputs = {name: laid_out(values, rows, shape) for name, values in inputs.items()}
         columns = []
         for node in formula.responses if request.responses != "none" else ():
-            rows, shape = as_rows(data, node.columns(), dims, usage.used)
+            rows, shape = rows_of(node.columns(), False)
             columns.append(laid_out(matrix.response(design, node, rows), rows, shape)[..., None])
         Y = np.empty((X.shape[-2], 0))
         if columns:
@@ -233,6 +240,13 @@ def _with_levels_to_learn(formula: Formula, variables: dict[str, xr.Variable]) -
 
     crossed = [f for f in perhaps_crossed(formula) if labelled(f) or any(map(boolean, f.walk()))]
     return [*filter(labelled, formula.factors), *(crossed if len(crossed) > 1 else ())]
+
+
+def _only_copies(design: Design) -> bool:
+    """Whether each column of X is the intercept or a numeric variable as it stands."""
+    formula = design.parsed
+    columns = all(node.kind == "column" for node in (*formula.factors, *formula.offsets))
+    return columns and not design.levels and all(len(term) < 2 for term in formula.terms)
 
 
 def _typed_out(factor: Node) -> bool:

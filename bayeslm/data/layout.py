@@ -78,7 +78,7 @@ class Layout(NamedTuple):
             plain = plain_index(own)
             if (plain.dtype.kind == "M" and plain.dtype != own.dtype) or not plain.equals(own):
                 # xarray would find none of these labels among the data's, so go by position.
-                out = out.reindex({dim: np.asarray(plain)}).drop_indexes(dim)
+                out = out.reindex({dim: np.asarray(plain)}, copy=False).drop_indexes(dim)
         return out
 
     def _spread(self, variable: xr.Variable, sizes: dict[Hashable, int]) -> xr.Variable:

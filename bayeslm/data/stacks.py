@@ -5,10 +5,12 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csc_array, csr_array
 
 from bayeslm.conjugate.update import Observations
 from bayeslm.numerics.linalg import Array
-from bayeslm.numerics.threads import in_threads
+from bayeslm.numerics.sweep import cell_blocks
+from bayeslm.numerics.threads import BLOCK, blocks, in_threads
 from bayeslm.numerics.triangle import Triangle
 
 
@@ -21,31 +23,29 @@ class Stacks(NamedTuple):
     @classmethod
     def of_cells(cls, rows: Observations, cell: Array, counts: Array) -> "Stacks":
         """Stack rows by their ``cell``. Cells of like size share a stack, to limit padding."""
-        X, Y, weights = rows
         shape, counts = counts.shape, counts.ravel()
-        order = None
-        if not (cell[1:] >= cell[:-1]).all():
-            # NumPy sorts 16-bit keys in linear time.
-            keys = cell.astype(np.uint16) if len(counts) <= 2**16 else cell
-            order = np.argsort(keys, kind="stable")
-        elif (counts == counts[0]).all():
+        if (counts == counts[0]).all() and (cell[1:] >= cell[:-1]).all():
             even = (
                 a if a is None else a.reshape(len(counts), counts[0], *a.shape[1:]) for a in rows
             )
             return cls(shape, [(np.arange(len(counts)), Observations._make(even))])
-        starts = counts.cumsum() - counts
-        classes = np.ceil(4 * np.log2(counts + 1.0))
+        classes = np.ceil(4 * np.log2(counts + 1.0)).astype(np.uint8)
+        members = [np.flatnonzero(classes == each) for each in np.bincount(classes).nonzero()[0]]
+        # The stacks lie end to end in one table, so that each column is moved in one pass.
+        starts, spans, end = np.empty_like(counts), [], 0
+        for cells in members:
+            height = counts[cells].max()
+            starts[cells] = end + height * np.arange(len(cells))
+            spans.append((slice(end, end := end + height * len(cells)), height))
+        tables = rows[:2] if rows.weights is None else (*rows[:2], rows.weights[:, None])
+        tables = _sorted(tables, cell, starts, end)
         stacks = []
-        for size_class in np.unique(classes):
-            cells = np.flatnonzero(classes == size_class)
-            sizes = counts[cells, None]
-            places = np.arange(sizes.max())
-            which = starts[cells, None] + np.minimum(places, sizes - 1)
-            which = which if order is None else order[which]
-            w = None if weights is None else weights[which]
-            if not (real := places < sizes).all():
-                w = real * (1.0 if w is None else w)
-            stacks.append((cells, Observations(_take(X, which), _take(Y, which), w)))
+        for cells, (span, height) in zip(members, spans, strict=True):
+            X, Y, *w = (a[span].reshape(len(cells), height, a.shape[1]) for a in tables)
+            weights = w[0][..., 0] if w else None
+            if not w and (counts[cells] < height).any():
+                weights = np.arange(height) < counts[cells, None]
+            stacks.append((cells, Observations(X, Y, weights)))
         return cls(shape, stacks)
 
     @classmethod
@@ -78,7 +78,7 @@ class Stacks(NamedTuple):
             return self.stacks[0][1].triangle(prior_rows)
         if prior_rows is not None and prior_rows.ndim > 2:
             own = prior_rows.reshape(-1, *prior_rows.shape[-2:])
-            return Triangle(*self._joined([rows.triangle(own[i]) for i, rows in self.stacks]))
+            return Triangle(*self._joined(lambda cells, rows: rows.triangle(own[cells])))
 
         def solve(rows: Observations) -> Triangle:
             if not rows.X.shape[-2]:  # cells with no rows are all alike
@@ -88,22 +88,56 @@ class Stacks(NamedTuple):
         return Triangle(*self.gather(solve))
 
     def gather(self, work: Callable[[Observations], Sequence[Array]]) -> Sequence[Array]:
-        """The arrays that ``work`` gives for each stack, put in the batch's order."""
-        parts = [work(rows) for _, rows in self.stacks]
-        return self._joined(parts) if self.shape else parts[0]
+        """The arrays that ``work`` gives for each cell, put in the batch's order.
 
-    def _joined(self, parts: Sequence[Sequence[Array]]) -> list[Array]:
+        It is handed a block of one stack's cells at a time, on several threads.
+        """
+        return self._joined(lambda _, rows: work(rows)) if self.shape else work(self.stacks[0][1])
+
+    def _joined(self, work: Callable[[Array, Observations], Sequence[Array]]) -> list[Array]:
+        pieces = []
+        for cells, (X, Y, weights) in self.stacks:
+            for part in cell_blocks(len(cells), X.shape[1], X.shape[2] + Y.shape[2]):
+                w = None if weights is None else weights[part]
+                pieces.append(
+                    (cells[part], Observations(X if len(X) == 1 else X[part], Y[part], w))
+                )
+        parts = in_threads(lambda piece: work(*piece), pieces)
         out = [np.empty((math.prod(self.shape), *a.shape[1:]), a.dtype) for a in parts[0]]
-        for (cells, _), part in zip(self.stacks, parts, strict=True):
-            for whole, own in zip(out, part, strict=True):
-                whole[cells] = own
+        for (cells, _), own in zip(pieces, parts, strict=True):
+            for whole, values in zip(out, own, strict=True):
+                whole[cells] = values
         return [a.reshape(self.shape + a.shape[1:]) for a in out]
 
 
-def _take(a: Array, rows: Array) -> Array:
-    """``a[rows]``, gathered along whichever axis is contiguous."""
-    if a.flags.c_contiguous:
-        return a.take(rows, axis=0)
-    out = np.empty((a.shape[1], *rows.shape), a.dtype)
-    in_threads(lambda j: a[:, j].take(rows, out=out[j], mode="clip"), range(a.shape[1]))
-    return np.moveaxis(out, 0, -1)
+def _sorted(tables: Sequence[Array], cell: Array, starts: Array, size: int) -> list[Array]:
+    """Tables of ``size`` rows, where those of each ``cell`` follow in order from its start."""
+    parts = blocks(len(cell), max(2 * BLOCK, 8 * len(starts)))
+
+    def by_cell(part: slice) -> csc_array:
+        # Transposing a sparse matrix is a counting sort, several times as quick as argsort.
+        own = cell[part].astype(np.int32)
+        entries = np.ones(len(own), bool), own, np.arange(len(own) + 1, dtype=np.int32)
+        return csr_array(entries, shape=(len(own), len(starts))).tocsc()
+
+    sorts = in_threads(by_cell, parts)
+    counts = np.diff([each.indptr for each in sorts])
+    firsts = starts + counts.cumsum(0) - counts
+    out = [
+        np.zeros((size, a.shape[1]), a.dtype, "C" if a.flags.c_contiguous else "F") for a in tables
+    ]
+
+    def move(i: int) -> None:
+        order = sorts[i].indices.astype(np.intp)
+        places = np.empty_like(order)
+        places[order] = (firsts[i] - sorts[i].indptr[:-1]).repeat(counts[i]) + np.arange(len(order))
+        for a, table in zip(tables, out, strict=True):
+            source, target = a[parts[i]], table
+            if a.flags.c_contiguous and a.shape[1] > 1:  # a whole row then moves as one item
+                row = f"V{a[0].nbytes}"
+                source, target = source.view(row), target.view(row)
+            for j in range(source.shape[1]):
+                target[:, j][places] = source[:, j]
+
+    in_threads(move, range(len(parts)))
+    return out

@@ -61,29 +61,42 @@ def square_root(root: Array) -> Array:
 
 
 def invert_triangle(upper: Array) -> Array:
-    """Back-substitute the identity through upper triangles (..., k, k)."""
+    """Back-substitute the identity through upper triangles (..., k, k).
+
+    The inverse of a singular one holds infinities or NaN.
+    """
+    k = upper.shape[-1]
+    # The loop at the end pays only for many small matrices, but it alone survives a singular one.
     if upper.ndim == 2:
         # A general solver would add half to the time of a wide fit.
-        solved: Array = lapack.dtrtri(upper)[0]
-        return solved
-    k = upper.shape[-1]
-    # The loop below pays only for many small matrices, but it alone survives a singular one.
-    few = upper.size < 16 * k * k
-    if k == 1:
+        solved, zero_pivot = lapack.dtrtri(upper)
+        if zero_pivot <= 0:
+            return np.asarray(solved)
+    elif k == 1:
         return np.asarray(1 / upper)
-    if k > 24:
+    elif k > 24:
         return np.reshape([invert_triangle(a) for a in upper.reshape(-1, k, k)], upper.shape)
-    if few and diagonal(upper).all():
+    elif upper.size < 16 * k * k and diagonal(upper).all():
         return np.linalg.solve(upper, np.eye(k))
-    # With the batch axes last, each step is a long vector operation. LAPACK would
-    # spend ten times as long entering and leaving each small matrix.
-    a = np.ascontiguousarray(np.moveaxis(upper, (-2, -1), (0, 1)))
+    a = np.ascontiguousarray(_batch_last(upper))
     out = np.zeros_like(a)
-    for i in reversed(range(len(a))):
+    for i in reversed(range(k)):
         out[i, i] = 1 / a[i, i]
         below = out[i + 1 :, i + 1 :]
         out[i, i + 1 :] = np.einsum("j...,jk...->k...", a[i, i + 1 :], below) / -a[i, i]
-    return np.ascontiguousarray(np.moveaxis(out, (0, 1), (-2, -1)))
+    return np.ascontiguousarray(_batch_first(out))
+
+
+def _batch_last(a: Array) -> Array:
+    """Matrices as (k, k, ...), where each step of an elimination is a long vector operation.
+
+    LAPACK would spend several times as long entering and leaving each small matrix.
+    """
+    return a.transpose(-2, -1, *range(a.ndim - 2))
+
+
+def _batch_first(a: Array) -> Array:
+    return a.transpose(*range(2, a.ndim), 0, 1)
 
 
 class Factor(NamedTuple):
@@ -112,7 +125,7 @@ def factor(cross: Array) -> Factor:
     is then enormous, so it only ever serves to choose a better basis.
     """
     try:
-        upper = np.linalg.cholesky(cross, upper=True)
+        return _factor(cross)
     except np.linalg.LinAlgError:
         k = cross.shape[-1]
         lengths = np.sqrt(diagonal(cross))[..., None, :]
@@ -121,5 +134,25 @@ def factor(cross: Array) -> Factor:
         least = np.linalg.eigvalsh(unit, "U")[..., :1, None]
         margin = 16 * k * EPS
         shift = np.where(least < margin, margin + abs(least), 0.0)
-        upper = np.linalg.cholesky(unit + shift * np.eye(k), upper=True) * lengths
-    return Factor(upper, invert_triangle(upper))
+        upper, whitener = _factor(unit + shift * np.eye(k))
+        return Factor(upper * lengths, whitener / lengths.mT)
+
+
+def _factor(cross: Array) -> Factor:
+    k = cross.shape[-1]
+    if k > 12 or cross.size < 200 * k * k:
+        upper = np.linalg.cholesky(cross, upper=True)
+        return Factor(upper, invert_triangle(upper))
+    # The steps that take the cross-products to U take the identity beside them to U^-T.
+    a = np.zeros((k, 2 * k, *cross.shape[:-2]))
+    a[:, :k] = _batch_last(cross)
+    with np.errstate(all="ignore"):
+        for i in range(k):
+            a[i, :i] = 0.0
+            a[i, k + i] = 1.0
+            row = a[i, i : k + i + 1]
+            row -= np.einsum("j...,jk...->k...", a[:i, i], a[:i, i : k + i + 1])
+            row /= np.sqrt(row[0])
+    if np.isnan(a[-1, k - 1]).any():  # where a pivot that was not positive ends up
+        raise np.linalg.LinAlgError("a matrix is not positive definite")
+    return Factor(_batch_first(a[:, :k]), _batch_first(a[:, k:]).mT)

@@ -6,6 +6,7 @@ responses are replaced by their residuals from a pilot fit. If predictors are st
 strongly correlated, a further pass mixes them to be nearly orthonormal.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, TypeAlias
@@ -16,12 +17,11 @@ from bayeslm.numerics import error_free
 from bayeslm.numerics.gram import Gram
 from bayeslm.numerics.linalg import EPS, Array, diagonal, factor, invert_triangle, log_det, squares
 from bayeslm.numerics.sweep import Centres, find_centres, products, shifted, sweep
+from bayeslm.numerics.threads import rows_per_block
 from bayeslm.numerics.triangle import Triangle
 
 # The relative error that a result may be estimated to have.
 TOLERANCE = 1e-12
-# Long sums are good to about ten roundings, and inflation multiplies that.
-MOST_INFLATION = TOLERANCE / (16 * EPS)
 
 # The rows' cross-products for a given ``pilot``, ``mix`` and ``x_cross``; see ``products``.
 Pass: TypeAlias = Callable[[Array, Array | None, Array | None], Array]
@@ -64,7 +64,11 @@ class Attempt(NamedTuple):
 def solve_rounded(X: Array, Y: Array, root_weights: Array | None, extra: Array | None) -> Attempt:
     """Try up to three passes over the rows ``[X, Y]`` times ``root_weights``, and ``extra``."""
     n, p = X.shape[-2:]
+    if root_weights is None and _shared(X) and (extra is None or _shared(extra)):
+        X = X[:1]  # which is then centred and multiplied only once
+        extra = None if extra is None else extra[:1]
     pass_over_rows, centres, pilot, x_cross = _start(X, Y, root_weights, extra)
+    most = most_inflation(n, p + Y.shape[-1])
     mix = None
     for last in (False, False, True):
         cross = pass_over_rows(pilot, mix, x_cross)
@@ -78,7 +82,7 @@ def solve_rounded(X: Array, Y: Array, root_weights: Array | None, extra: Array |
         else:
             root = mix @ root
         change = root @ cholesky.upper[..., :p, p:]
-        stable = inflation <= MOST_INFLATION
+        stable = inflation <= most
         if last or stable.all():
             break
         if mix is None:
@@ -88,7 +92,7 @@ def solve_rounded(X: Array, Y: Array, root_weights: Array | None, extra: Array |
             break
         pilot = pilot + change
         x_cross = cross[..., :p, :p]
-        if (x_inflation > MOST_INFLATION / 2).any():
+        if (x_inflation > most / 2).any():
             mix = root
             x_cross = None
 
@@ -98,7 +102,7 @@ def solve_rounded(X: Array, Y: Array, root_weights: Array | None, extra: Array |
     residual = np.sqrt(squares(noise_root))[..., None, :]
     # The rows were rounded before they were multiplied. In standard errors, this is
     # how far a coefficient moves for the residuals' rounding, and for the predictors'.
-    y_error = np.sqrt(x_sizes[..., None, :]) @ abs(coef) / residual * (EPS / 2)
+    y_error = np.sqrt(x_sizes[..., None, :]) @ abs(coef) / residual * EPS
     x_error = (EPS * x_inflation**0.5)[..., None, None]
     if centres.intercept is not None:
         _unshift(coef, root, centres, pilot, change, residual)
@@ -108,12 +112,28 @@ def solve_rounded(X: Array, Y: Array, root_weights: Array | None, extra: Array |
     of_coef = of_noise * abs(coef) / (np.sqrt(squares(root))[..., None] * residual)
     # A coefficient near zero is judged against the noise and not against itself.
     accurate = y_error <= of_coef.clip(of_noise / 10, of_noise)
-    accurate &= x_error <= np.maximum(of_coef, of_noise / 1000)
+    # Repeated values, such as years, repeat their rounding, which then fails to average out.
+    accurate &= x_error <= np.maximum(of_coef / (1 + count**0.5 / 16), of_noise / 1000)
     safe = stable & accurate.all((-2, -1))
 
     unflagged = np.zeros(sizes.shape, bool)
     triangle = Triangle(coef, root, noise_root, log_det_root, unflagged[..., p:], unflagged)
     return Attempt(triangle, safe, centres, pilot, mix, cholesky.upper)
+
+
+def most_inflation(n: int, k: int) -> float:
+    """The largest variance inflation that the cross-products of ``n`` by ``k`` numbers can bear.
+
+    It multiplies the error of a block's sums. OpenBLAS keeps that to about ten roundings,
+    but a BLAS that adds in order lets it grow as the root of the block's length.
+    """
+    roundings = max(16, math.sqrt(min(n, rows_per_block(n, k))))
+    return TOLERANCE / (roundings * EPS)
+
+
+def _shared(a: Array) -> bool:
+    """Whether the cells of a batch all have the very same matrix."""
+    return a.ndim == 3 and a.strides[0] == 0
 
 
 def _tolerance(X: Array) -> float:
@@ -148,7 +168,7 @@ def _start(
     )
     centres = find_centres(*sample)
     x, y = shifted(*sample, None if extra is None else extra / np.sqrt(stride), centres)
-    centres = centres._replace(unconfirmed=centres.intercept is not None)
+    centres = centres._replace(unconfirmed=centres.intercept is not None, finite=False)
     pilot = _fit(products(x, y), p)
     return partial(sweep, X, Y, root_weights, extra, centres), centres, pilot, None
 

@@ -4,12 +4,13 @@ The basis turns rows into ``[x mix, y - x pilot]``, where ``x`` and ``y`` are th
 columns of ``X`` and ``Y`` less their centres.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from bayeslm.numerics.linalg import Array, multiplier
-from bayeslm.numerics.threads import rows_per_block, sum_over_blocks
+from bayeslm.numerics.threads import BLOCK, blocks, rows_per_block, sum_over_blocks
 
 
 class Centres(NamedTuple):
@@ -19,26 +20,36 @@ class Centres(NamedTuple):
     x: Array  # (..., 1, p)
     y: Array  # (..., 1, q)
     unconfirmed: bool = False  # the intercept has been seen only in a sample of the rows
+    finite: bool = False  # even the rows of weight zero have been seen to hold no NaN
+
+
+def cell_blocks(count: int, n: int, k: int) -> list[slice]:
+    """Equal blocks of ``count`` regressions of ``n`` rows and ``k`` columns.
+
+    Each costs some hundreds of short calls, so they are longer than blocks of rows.
+    """
+    number = math.ceil(count * k * (n + k) / (12 * BLOCK))
+    return blocks(count, math.ceil(count / max(number, 1)))
 
 
 def find_centres(X: Array, Y: Array, root_weights: Array | None) -> Centres:
     """The columns' weighted means if one of them is an intercept, and otherwise zeros."""
-    n = X.shape[-2]
-    if root_weights is None:
-        share = np.full((1, n), 1 / n)
-    else:
+    share = np.ones((1, X.shape[-2]))
+    if root_weights is not None:
         share = np.square(root_weights[..., None, :])
-        share /= share.sum(-1, keepdims=True).clip(1e-300)
-        used = root_weights[..., None] > 0  # any other row may hold NaN
-        if not used.all():  # the copies would add a tenth to a batch of weighted fits
-            X = np.where(used, X, 1.0)
-            Y = np.where(used, Y, 1.0)
-    first_row = X[(0,) * (X.ndim - 1)]
-    for j in np.flatnonzero(first_row == 1).tolist():
-        if (X[..., j] == 1).all():
-            x_means = share @ X
-            x_means[..., j] = 0.0
-            return Centres(j, x_means, share @ Y)
+    total = (share @ np.ones((X.shape[-2], 1))).clip(1e-300)
+
+    # One row in use rules out most columns, which then need not be read.
+    first = 0 if root_weights is None else root_weights.argmax()
+    for j in np.flatnonzero(X[np.unravel_index(first, X.shape[:-1])] == 1).tolist():
+        if _all_ones(X[..., j], root_weights):
+            sums = [share @ X, share @ Y]
+            finite = [bool(np.isfinite(each).all()) for each in sums]
+            for i, a in enumerate((X, Y)):
+                if root_weights is not None and not finite[i]:
+                    sums[i] = share @ _cleared(a.astype(float), root_weights)
+            sums[0][..., j] = 0.0
+            return Centres(j, sums[0] / total, sums[1] / total, finite=all(finite))
     return Centres(None, np.zeros(X[..., :1, :].shape), np.zeros(Y[..., :1, :].shape))
 
 
@@ -46,18 +57,15 @@ def shifted(
     X: Array, Y: Array, root_weights: Array | None, extra: Array | None, centres: Centres
 ) -> tuple[Array, Array]:
     """A few rows, centred and weighted, above the ``extra`` rows shifted likewise."""
-    x = X - centres.x
-    y = Y - centres.y
-    if centres.unconfirmed:
-        not_one = x[..., centres.intercept] != 1
-        if not_one.any() and (root_weights is None or root_weights[not_one].any()):
-            x[:] = np.nan  # which sends the caller to exact cross-products
+    x = _less(X, centres.x)
+    y = _less(Y, centres.y)
+    if centres.unconfirmed and not _all_ones(x[..., centres.intercept], root_weights):
+        x[:] = np.nan  # which sends the caller to exact cross-products
     if root_weights is not None:
         x *= root_weights[..., None]
         y *= root_weights[..., None]
-        unused = root_weights == 0  # such a row may hold NaN
-        x[unused] = 0.0
-        y[unused] = 0.0
+        if not (centres.finite or root_weights.all()):
+            x, y = _cleared(x, root_weights), _cleared(y, root_weights)
     if extra is None:
         return x, y
     p = x.shape[-1]
@@ -65,6 +73,32 @@ def shifted(
     x = np.concatenate([x, extra[..., :p] - ones * centres.x], -2)
     y = np.concatenate([y, extra[..., p:] - ones * centres.y], -2)
     return x, y
+
+
+def _all_ones(column: Array, root_weights: Array | None) -> bool:
+    """Whether a column holds one in every row that is used."""
+    other = column != 1
+    return not other.any() or (root_weights is not None and not (other & (root_weights > 0)).any())
+
+
+def _less(a: Array, centres: Array) -> Array:
+    """``a - centres``. In a batch NumPy would loop over a few numbers at a time."""
+    if a.ndim != 3 or centres.shape != a[:, :1].shape:
+        return np.asarray(a - centres)
+    n = a.shape[1]
+    if a.strides[1] > a.strides[2]:
+        out = centres.repeat(n, 1)
+    else:  # each column is contiguous
+        out = centres.transpose(2, 0, 1).repeat(n, 2).transpose(1, 2, 0)
+    return np.asarray(np.subtract(a, out, out=out))
+
+
+def _cleared(a: Array, root_weights: Array) -> Array:
+    """``a`` with zeros written over its rows of weight zero, which may hold NaN."""
+    # Multiplying the bits is several times as quick as assigning through a mask.
+    bits = a.view(np.int64)
+    bits *= (root_weights > 0).astype(np.int64)[..., None]
+    return a
 
 
 def products(
@@ -86,7 +120,7 @@ def products(
         x = times(x, mix)
     p = x.shape[-1]
     k = p + y.shape[-1]
-    cross = np.zeros((*x.shape[:-2], k, k))
+    cross = np.zeros((*y.shape[:-2], k, k))
     if x_cross is not None:
         cross[..., :p, :p] = x_cross
     elif x.ndim > 2 and p < 16:

@@ -117,7 +117,7 @@ def test_the_rounded_route_ends_where_rounding_would_pass_the_tolerance(n, p, si
     basis = np.linalg.qr(rng.normal(size=(n, p + 1)))[0]
     coef = np.r_[size, np.ones(p - 1)]
     # Rounding each row moves a coefficient by this many standard errors, at unit noise.
-    moved = 2.0**-53 * coef.sum() / n**0.5
+    moved = 2.0**-52 * coef.sum() / n**0.5
     for margin in 0.7, 1.4:
         y = basis @ np.r_[coef, moved / tolerance * margin]
         assert solve_rounded(basis[:, :p], y[:, None], None, None).safe == (margin > 1)
