@@ -89,7 +89,10 @@ class Path(NamedTuple):
         law, precision = self.law, self.precision(z)
         values, vectors = self._scatter(z, precision)
         steps = (np.expm1(z)[..., None] * self.share / precision)[..., None] * self.pull
-        coef = law.coef - law.root @ steps @ law.noise_root.mT
+        # With the nodes side by side, one product serves them all.
+        beside = np.moveaxis(steps @ law.noise_root.mT, 0, -2)
+        moves = law.root @ beside.reshape(*beside.shape[:-2], len(z) * beside.shape[-1])
+        coef = law.coef - np.moveaxis(moves.reshape(*moves.shape[:-1], *beside.shape[-2:]), -2, 0)
         noise_root = law.noise_root @ (vectors * np.sqrt(values)[..., None, :])
         df = np.broadcast_to(law.df, coef.shape[:-2])
         return Stretched(coef, law.root[None], noise_root, df, precision**-0.5)
@@ -121,20 +124,24 @@ class Path(NamedTuple):
         return PriorRows(rows, law.nu, volume + self.line().log_integral, scale=self.scale)
 
 
+def shortfall(line: Line) -> Array:
+    """How far to move a path's start. Digits are lost if the posterior lies far below it."""
+    return np.where(line.median < -7, line.median.clip(-15), 0.0)
+
+
 def anchored(
     data: Data, prior: PriorRows, law: Conjugate, R: Triangle
 ) -> tuple[PriorRows, Triangle, Path, Line]:
     """The path through ``law``, which the prior has given, or through a better start.
 
-    Digits are lost far below z = 0, so if the posterior lies there the prior is moved.
-    It is returned with its triangle, which was ``R``.
+    The prior is returned as it was moved, with its triangle, which was ``R``.
     """
     for _ in range(3):
         path = Path.of(law, prior)
         line = path.line()
-        if not (far := line.median < -7).any():
+        if not (step := shortfall(line)).any():
             return prior, R, path, line
-        prior = prior.at(np.where(far, line.median.clip(-15), 0.0))
+        prior = prior.at(step)
         moved, R = update(data, prior)
         law = replace(moved, df=law.df, coef=moved.coef + 0 * law.coef)  # void cells stay so
     path = Path.of(law, prior)
@@ -175,8 +182,11 @@ class Stretched(Conjugate):
         return X @ self.coef, self._lengths(X @ self.root)
 
     def _lengths(self, loads: Array) -> Array:
-        """The squared lengths (m, ..., n) of rows (1, ..., n, r), stretched by each node."""
-        lengths: Array = loads[0] ** 2 @ np.moveaxis(self.stretch**2, 0, -1)
+        """The squared lengths (m, ..., n) of rows (1, ..., n, r), stretched by each node.
+
+        The rows are overwritten.
+        """
+        lengths: Array = np.square(loads, out=loads)[0] @ np.moveaxis(self.stretch**2, 0, -1)
         return np.moveaxis(lengths, -1, 0)
 
     def mean_covariance(self, weight: Array) -> Array:

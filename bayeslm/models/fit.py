@@ -11,7 +11,8 @@ from bayeslm.conjugate.marginals import Columns
 from bayeslm.conjugate.mixture import Mixture
 from bayeslm.conjugate.path import anchored
 from bayeslm.conjugate.student import t_cdf
-from bayeslm.conjugate.update import Observations, PriorRows, update
+from bayeslm.conjugate.update import Observations, PriorRows, Scale, update
+from bayeslm.conjugate.wide import Wide
 from bayeslm.data.chunks import read_chunks
 from bayeslm.data.grid import Grid
 from bayeslm.data.lazy import is_lazy, lazily
@@ -21,13 +22,15 @@ from bayeslm.data.request import Input, Missing, Precedent, Request
 from bayeslm.data.sources import in_chunks
 from bayeslm.formula.parse import is_multilevel
 from bayeslm.messages import warn
+from bayeslm.models.each import fit_each
 from bayeslm.models.existence import checked_update
 from bayeslm.models.horseshoe import fit_horseshoe
 from bayeslm.models.multilevel.model import fit_multilevel
 from bayeslm.numerics.gram import NotFiniteError
 from bayeslm.numerics.linalg import Array, norms
-from bayeslm.priors import Horseshoe, Prior
+from bayeslm.priors import Horseshoe, Prior, Ridge
 from bayeslm.priors.earlier import Earlier, as_prior, remembered
+from bayeslm.priors.shrinking import wide_ridge
 from bayeslm.results.integrated import fitted_path, read_posterior
 from bayeslm.results.pack import (
     Fitted,
@@ -42,6 +45,7 @@ from bayeslm.results.result import Kind, Result
 from bayeslm.results.rows import basis_of, map_rows, other_rows
 
 _NEAR = 1e-6  # a row this near to owning a direction, or the scatter, is refitted
+_WIDE = 100  # terms
 
 
 def fit(
@@ -142,13 +146,15 @@ def fit(
         return _result(read_chunks(formula, data, request, bool(progress)), prior)
     # Looking for NaN first would cost a third as much as the fit.
     with suppress(NotFiniteError):
-        if unchecked := read_unchecked(formula, data, request):
+        if (unchecked := read_unchecked(formula, data, request)) and not _in_turn(unchecked, prior):
             return _result(unchecked, prior)
     return _result(read(formula, data, request), prior)
 
 
 def fit_linear(data: Regression, prior: Prior) -> Fitted:
     """The posterior of each regression, all at once, with any free scale integrated out."""
+    if wide := wide_ridge(data, prior):
+        return _fit_wide(data, prior, *wide)
     rows = prior.rows(data)
     batch = data.batch.dims
     law, R, notes = checked_update(data, rows)
@@ -159,7 +165,8 @@ def fit_linear(data: Regression, prior: Prior) -> Fitted:
         log_integral = np.zeros(())
     else:
         rows, R, path, line = anchored(data, rows, law, R)
-        fitted, log_integral = fitted_path(path, line, rows.propriety, batch), line.log_integral
+        fitted = fitted_path(path.moved(line.median), line, rows.propriety, batch)
+        log_integral = line.log_integral
     if rows.log_volume is not None:
         with np.errstate(divide="ignore", invalid="ignore"):  # in cells that are void
             evidence = log_evidence(R, rows, data.n_obs, data.tally.log_det_weights) + log_integral
@@ -171,7 +178,31 @@ def fit_linear(data: Regression, prior: Prior) -> Fitted:
     return remembered(prior, rows, data, fitted._replace(notes=notes))
 
 
+def _fit_wide(data: Regression, prior: Prior, wide: Wide, scale: Scale) -> Fitted:
+    assert isinstance(prior, Ridge)
+    if prior.penalty is None:
+        seen, line = wide.anchored(scale)
+        evidence = wide.log_evidence(seen) + line.log_integral
+        path = wide.whole(wide.seen(seen.scale._replace(at=seen.scale.at + line.median)))
+        fitted = fitted_path(path, line, "partial", (), wide.merged(path))
+    else:
+        seen = wide.seen(scale)
+        evidence = wide.log_evidence(seen)
+        variables = conjugate_variables(wide.whole(seen).law)
+        fitted = Fitted(variables | scalars({"penalty": float(prior.penalty)}), "partial")
+    fitted.variables.update(evidence_variables(data, evidence))
+    return remembered(prior, PriorRows(None, -1), data, fitted)
+
+
+def _in_turn(data: Regression, prior: Prior) -> bool:
+    """Whether these are many wide ridge regressions, which are far quicker one at a time."""
+    many = bool(data.batch.dims and len(data.index)) and isinstance(prior, Ridge)
+    return many and max(data.n_obs.max(), _WIDE) <= len(data.design.terms)
+
+
 def _result(data: Regression, prior: Prior) -> xr.Dataset:
+    if _in_turn(data, prior):
+        return fit_each(LINEAR, data, lambda one: fit_linear(one, prior))
     fitted = fit_linear(data, prior)
     warn(*fitted.notes, *data.notes)
     return pack(LINEAR, data, fitted)

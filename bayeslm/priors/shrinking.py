@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayeslm.conjugate.update import PriorRows, Scale
+from bayeslm.conjugate.wide import Wide
 from bayeslm.data.regression import Regression
 from bayeslm.formula.design import Design
 from bayeslm.messages import NoPosteriorError, number
@@ -158,8 +159,31 @@ class Ridge(Prior):
         )
         root = (np.sqrt(penalty)[..., None] * sds)[..., None] * np.eye(len(slopes))
         rows = _on_slopes(data, slopes, root)._replace(given={"penalty": penalty})
-        at = np.log(penalty)
-        return rows if given else _free(rows, data, Scale("penalty", 0, 0, at, 0.5, 0.5, at))
+        return rows if given else _free(rows, data, penalty_scale(penalty))
+
+
+def penalty_scale(penalty: Array | float) -> Scale:
+    """The prior of a free penalty, from its median, which is the number of slopes."""
+    at = np.asarray(np.log(penalty))
+    return Scale("penalty", 0, 0, at, 0.5, 0.5, at)
+
+
+def wide_ridge(data: Regression, prior: Prior) -> tuple[Wide, Scale] | None:
+    """The rows and the penalty, if this is one ridge regression with no more rows than terms."""
+    p, q = len(data.design.terms), len(data.design.responses)
+    if type(prior) is not Ridge or data.batch.dims or not q < data.n_obs <= min(p, len(data.X)):
+        return None
+    intercept = data.intercept("Ridge")
+    penalty = p - 1 if prior.penalty is None else number("penalty", prior.penalty)
+    rows = data.complete()
+    # A penalty that vanishes beside the rows may leave the terms collinear or the fit exact.
+    if penalty < 1e-9 * p * rows.w.size:
+        return None
+    with np.errstate(all="ignore"):  # the solver reports what is not finite
+        wide = Wide.of(rows.X, rows.Y, rows.w, intercept)
+    if wide and prior.penalty is None:
+        refuse_repeats(data)
+    return (wide, penalty_scale(penalty)) if wide else None
 
 
 def slope_sds(data: Regression, centred: Array, who: str) -> tuple[Array, Array]:

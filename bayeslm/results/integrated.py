@@ -86,12 +86,17 @@ def fitted_integral(integral: Integral, propriety: str, variables: Variables) ->
     return with_settings(fitted, integral.quantiles, integral.error)
 
 
-def fitted_path(path: Path, line: Line, propriety: str, batch: Dims) -> Fitted:
-    """A prior's scale integrated out. The nodes share their rows, so only the path is kept."""
-    path, z = path.moved(line.median), line.nodes - line.median
+def fitted_path(
+    path: Path, line: Line, propriety: str, batch: Dims, brief: Path | None = None
+) -> Fitted:
+    """A prior's scale integrated out. The nodes share their rows, so only the path is kept.
+
+    It must start from the line's median. A ``brief`` one with the same marginals saves time.
+    """
+    z = line.nodes - line.median
     scale, shape = path.scale, line.median.shape
     numbers = [np.broadcast_to(getattr(scale, name), shape) for name in _SCALE]
-    variables = summed_up(Mixture(path.at(z), line.weight), path.law, batch) | {
+    variables = summed_up(Mixture((brief or path).at(z), line.weight), path.law, batch) | {
         "path_coef": (batch + COEF, path.law.coef),
         "path_share": ((*batch, "coef_axis"), path.share),
         "path_pull": ((*batch, "coef_axis", "noise_axis"), path.pull),
@@ -119,6 +124,7 @@ def read_path(result: Result) -> Path | None:
     coef = result.read("path_coef", COEF)
     count = options["scaled_rows"]
     numbers = np.moveaxis(result.read("path_scale", ("scale_axis",)), -1, 0)
+    numbers = np.nan_to_num(numbers, nan=1.0)  # any prior serves a cell that has no posterior
     scale = Scale(options["scale"], count, count * pull.shape[-1], *numbers)
     return Path(replace(law, coef=np.where(np.isnan(coef), law.coef, coef)), share, pull, scale)
 

@@ -10,7 +10,7 @@ from bayeslm.data.read import read
 from bayeslm.data.request import Input, Request
 from bayeslm.messages import warn
 from bayeslm.models.existence import checked_update
-from bayeslm.priors.shrinking import Ridge
+from bayeslm.priors.shrinking import Ridge, wide_ridge
 
 
 def ridge_path(
@@ -41,12 +41,19 @@ def ridge_path(
     data = read(formula, data, Request(weights=weights))
     if data.batch.dims:
         raise ValueError(f"X must have rows and columns only; got shape {data.X.shape}")
-    prior = Ridge().rows(data)
-    if prior.scale is None:
-        raise ValueError("a ridge path needs a term beside the intercept")
-    law, R, notes = checked_update(data, prior)
+    notes: list[str] = []
+    if found := wide_ridge(data, Ridge()):
+        wide, scale = found
+        path, line = wide.anchored(scale)
+        anchor = wide.log_evidence(path)
+    else:
+        prior = Ridge().rows(data)
+        if prior.scale is None:
+            raise ValueError("a ridge path needs a term beside the intercept")
+        law, R, notes = checked_update(data, prior)
+        prior, R, path, line = anchored(data, prior, law, R)
+        anchor = log_evidence(R, prior, data.n_obs, data.tally.log_det_weights)
     warn(*data.notes, *notes)
-    prior, R, path, line = anchored(data, prior, law, R)
     if penalties is None:
         grid = path.scale.value(line.median) * np.logspace(-3, 3, 121)
     else:
@@ -54,7 +61,6 @@ def ridge_path(
     if not grid.size or (grid <= 0).any():
         raise ValueError("penalties must be positive")
     z = np.log(grid) - path.scale.at
-    anchor = log_evidence(R, prior, data.n_obs, data.tally.log_det_weights)
     evidence = anchor + path.log_evidence(z)
     slopes = ((1 - path.share**2) / path.precision(z))[:, : path.scale.n_rows].sum(1)
     return xr.Dataset(

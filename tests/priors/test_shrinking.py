@@ -12,6 +12,7 @@ from sklearn.linear_model import Ridge
 from sklearn.preprocessing import StandardScaler
 
 import bayeslm as blm
+from bayeslm.conjugate.wide import _complete
 
 
 @pytest.mark.parametrize("q", [1, 3])
@@ -199,3 +200,95 @@ def test_repeated_rows_that_can_all_be_fitted_leave_a_free_penalty_no_posterior(
         blm.fit(X[again], y[again], prior=blm.Ridge())
     assert blm.fit(X[again], np.append(y, 1.0), prior=blm.Ridge()).sigma_hat > 0.1
     assert blm.fit(X[again], y[again], prior=blm.Ridge(1.0)).sigma_hat > 0.01
+
+
+def wide_problem(rng, shape, q):
+    """Twelve rows that take each way through the decomposition, with the intercept third."""
+    p = {"square": 12, "long": 60}.get(shape, 20)
+    X = rng.normal(size=(12, p))
+    if shape == "repeats":
+        X[6:] = X[:6]
+    if shape == "smooth":
+        X = rng.normal(size=(12, 2)) @ rng.normal(size=(2, p)) + 1e-4 * X
+    if shape == "dummies":
+        X = np.eye(12)[:, np.r_[0, 1, 1:12, 5:12]]
+    Y = X[:, :1] + rng.normal(size=(12, q)) * (1e-4 if shape == "smooth" else 1)
+    X = (X + 3) * np.geomspace(1e-3, 1e3, p)
+    X[:, 2] = 1
+    return X, Y + 50
+
+
+SHAPES = ["square", "long", "repeats", "smooth", "dummies"]
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("q", [1, 2])
+@pytest.mark.parametrize("penalty", [1e-3, 40])
+def test_a_wide_ridge_is_the_exact_update(rng, shape, q, penalty):
+    (X, Y), w = wide_problem(rng, shape, q), rng.uniform(0.2, 3, 12)
+    precision = penalty * (w @ (X - np.average(X, 0, w)) ** 2) / 12
+    precision[2] = 0
+    exact = exact_posterior(X, Y, w, (0 * X.T @ Y, np.diag(precision), np.zeros((q, q)), -1))
+    post = blm.fit(X, Y, weights=w, prior=blm.Ridge(penalty))
+    (V, Psi), sds = moments(post), np.sqrt(exact.V.diagonal())
+    assert_allclose((post.coef - exact.coef) / exact.se, 0, atol=1e-8)
+    assert_allclose((V - exact.V) / np.outer(sds, sds), 0, atol=1e-9)
+    assert_allclose(Psi, exact.Psi, rtol=1e-9)
+    assert post.df == exact.df and post.penalty == penalty
+
+
+class Solved(blm.Prior):
+    """Ridge, but left to the solver however wide it is."""
+
+    def rows(self, data):
+        return blm.Ridge().rows(data)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("q", [1, 2])
+def test_a_wide_free_penalty_gives_what_the_solver_does(rng, shape, q):
+    (X, Y), w = wide_problem(rng, shape, q), np.append(0, rng.uniform(0.2, 3, 12))
+    X, Y = np.vstack([X[0], X]), np.vstack([Y[0] + 9, Y])
+    wide, solved = (blm.fit(X, Y, weights=w, prior=prior) for prior in (blm.Ridge(), Solved()))
+    assert_allclose(wide.log_evidence, solved.log_evidence, atol=1e-5)
+    assert_allclose(np.log(wide.penalty), np.log(solved.penalty), atol=5e-3)
+    more = X[:5], Y[:5] + rng.normal(size=(5, q))
+    updated = (blm.fit(*more, weights=np.ones(5), prior=post) for post in (wide, solved))
+    for a, b in ((wide, solved), updated):
+        assert_allclose((a.coef - b.coef) / b.se, 0, atol=1e-4)
+        assert_allclose(a.se, b.se, rtol=1e-3)
+        assert_allclose(a.se, blm.summary(a).sd, rtol=1e-9)
+
+
+def test_a_direction_that_the_reflection_cannot_move_is_still_completed():
+    axes, rest = -np.eye(2, 5), np.empty((5, 3))
+    _complete(axes, rest)
+    assert_allclose(rest @ rest.T + axes.T @ axes, np.eye(5), atol=1e-14)
+
+
+def test_wide_groups_are_each_their_own_fit(rng):
+    X, y = np.c_[np.ones(31), rng.normal(size=(31, 110))], rng.normal(size=31)
+    g = np.repeat([0, 1, 2], [18, 12, 1])
+    with pytest.warns(UserWarning, match="1 of 3 regressions"):
+        post = blm.fit(X, y, by=g, prior=blm.Ridge())
+    found = blm.summary(post)
+    for i in (0, 1):
+        alone = blm.summary(blm.fit(X[g == i], y[g == i], prior=Solved()))
+        assert_allclose((found.upper[i] - alone.upper) / alone.sd, 0, atol=1e-3)
+    with pytest.warns(UserWarning, match="1 of 4 regressions"):
+        later = blm.fit(X, y, by=np.where(g == 1, 3, 0), prior=post)
+    assert_allclose(later.log_evidence[-1], post.log_evidence[1], atol=1e-5)
+    y[0] = np.nan
+    with pytest.warns(UserWarning, match="dropped"):
+        stacked = blm.fit(X[:30].reshape(2, 15, -1), y[:30].reshape(2, 15), prior=blm.Ridge())
+    assert stacked.n_obs.values.tolist() == [14, 15]
+
+
+def test_a_wide_ridge_still_names_what_is_wrong(rng):
+    X, y = np.c_[np.ones(8), rng.normal(size=(8, 20))], rng.normal(size=8)
+    with pytest.raises(ValueError, match="collinear"):
+        blm.fit(np.c_[X, np.full(8, 0.1)], y, prior=blm.Ridge())
+    with pytest.raises(ValueError, match="one is a copy"):
+        blm.fit(X, np.c_[y, 2 * y], prior=blm.Ridge())
+    with pytest.warns(UserWarning, match="dropped 1 row"):
+        assert blm.fit(X, np.append(y[1:], np.nan), prior=blm.Ridge()).n_obs == 7
