@@ -26,7 +26,8 @@ from bayeslm.formula.transforms import State
 def read_chunks(formula: Input, data: Input, request: Request, progress: bool) -> Regression:
     """A formula on an iterable of tables or on a Dask frame; or X and y held by Dask."""
     # Each chunk has only its own groups; those of an earlier fit are added at the end.
-    each = replace(request, precedent=request.precedent._replace(groups={}, weights=None))
+    precedent = request.precedent._replace(groups={}, weights=None)
+    each = replace(request, precedent=precedent, sparse=True)
     if isinstance(formula, str):
         design, piece = _from_tables(formula, data, each, progress)
     else:

@@ -101,7 +101,7 @@ def refuse_learnt_responses(formula: Formula, reason: str) -> None:
 
 def encode(design: Design, table: Table, rows: Rows, request: Request) -> Regression:
     """X and Y for the ``rows`` of a table, or for all its rows if the request says so."""
-    X = matrix.predictors(design, rows)
+    X = matrix.predictors(design, rows, request.sparse and request.by is None)
     if request.responses == "all":
         Y = matrix.responses(design, rows)
     elif request.responses == "some":

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from bayeslm.conjugate.update import Observations
 from bayeslm.data.groups import Grouping, group_batch, group_index
@@ -17,12 +18,13 @@ from bayeslm.formula.design import Design
 from bayeslm.formula.drift import refuse_drift
 from bayeslm.formula.learn import Survey
 from bayeslm.formula.rows import Gaps
-from bayeslm.limits import MOST_MERGED, check_entries
+from bayeslm.limits import MOST_COLUMNS, check_entries
 from bayeslm.messages import listing, shown
 from bayeslm.numerics.centred import centred_gram
+from bayeslm.numerics.exact import solve_exact
 from bayeslm.numerics.gram import Gram
 from bayeslm.numerics.linalg import Array, norms
-from bayeslm.numerics.solve import compress, conclude
+from bayeslm.numerics.solve import compress
 from bayeslm.numerics.triangle import Triangle
 
 
@@ -34,7 +36,7 @@ class Piece:
     response_dim: bool
     groups: list[tuple[Hashable, ...]]  # each cell's labels; without by=, one cell with none
     orders: dict[str, pd.Index | None]  # each group column's declared order, if any
-    gram: Gram  # (cells, k, k)
+    gram: Gram  # of a batch (cells,)
     sums: tuple[Array, ...]  # each cell's rows used, rows given, and tally
     gaps: Gaps
     ones: frozenset[str]  # of an X given as it is, the columns that are all ones
@@ -55,16 +57,19 @@ class Piece:
                 cell=present.searchsorted(data.cell) if keys else None,
                 n_given=data.n_given.ravel()[present],
             )
-        _check_size(len(keys), data.design.terms)
-        digits, power = data.stacks.gather(_compressed)
-        if not data.batch.dims:
-            digits, power = digits[None], power[None]
+        if not sparse.issparse(data.X):
+            _check_size(len(keys), len(data.design.terms) ** 2 // 2)
+        if data.batch.dims:
+            digits, power = data.stacks.gather(_compressed)
+            gram = Gram.full(np.moveaxis(digits, -2, 0), power)
+        else:
+            gram = compress(data.X, data.Y, data.weights).reshaped((1,))
         return cls(
             data.design,
             data.response_dim,
             keys,
             {name: group.order for name, group in groups.items()},
-            Gram(np.moveaxis(digits, -3, 0), power),
+            gram,
             tuple(map(np.ravel, (data.n_obs, data.n_given, *data.tally))),
             data.gaps,
             frozenset(() if data.design.formula else np.compress(data.ones(), data.design.terms)),
@@ -74,7 +79,12 @@ class Piece:
         """The piece for the rows of both."""
         terms = list(dict.fromkeys(self.design.terms + other.design.terms))
         groups = list(dict.fromkeys(self.groups + other.groups))
-        _check_size(len(groups), terms)
+        if len(terms) > 2 * MOST_COLUMNS:  # until the baselines are known, each has a column too
+            raise ValueError(
+                f"the chunks need more than the limit of {MOST_COLUMNS:,} columns, such as "
+                f"{shown(terms[-1])}; leave out identifiers, or merge rare levels"
+            )
+        _check_size(len(groups), max(len(self.gram.keys), len(other.gram.keys)))
         a, b = self._arranged(terms, groups), other._arranged(terms, groups)
         return Piece(
             replace((self if self.groups else other).design, terms=terms),
@@ -96,22 +106,18 @@ class Piece:
             labels[name] = present if order is None else order[order.isin(present)]
         p, q = len(design.terms), len(design.responses)
         batch = group_batch(labels, request.precedent.groups, p + q)
-        _check_size(int(np.prod(batch.shape)), design.terms)
+        _check_size(int(np.prod(batch.shape)), len(self.gram.keys))
         whole = self._arranged(design.terms, list(itertools.product(*batch.labels.values())))
         if whole.sums[1].sum() < self.sums[1].sum():
             raise ValueError(
                 f"the labels of {listing(self.orders)} differ in dtype between chunks, and no "
                 "one dtype holds them all; give each column one dtype"
             )
-        gram = Gram(
-            whole.gram.digits.reshape(len(whole.gram.digits), *batch.shape, p + q, p + q),
-            whole.gram.exponent.reshape(*batch.shape, p + q),
-        )
         n_obs, n_given, *tally = (a.reshape(batch.shape) for a in whole.sums)
         empty = Regression.empty(replace(design, zones=self.design.zones), self.response_dim)
         return Merged(
             **vars(replace(empty, n_given=n_given, gaps=self.gaps, batch=batch)),
-            gram=gram,
+            gram=whole.gram.reshaped(batch.shape),
             counts=n_obs,
             sums=Tally(*tally),
             constant=np.isin(design.terms, list(self.ones)),
@@ -156,6 +162,18 @@ class Merged(Regression):
     sums: Tally
     constant: Array
 
+    @classmethod
+    def of(cls, data: Regression) -> "Merged":
+        """What a fit needs of one regression from a formula."""
+        none = data.take(np.arange(0))
+        return cls(
+            **vars(replace(none, X=np.empty(none.X.shape))),
+            gram=compress(data.X, data.Y, data.weights),
+            counts=data.n_obs,
+            sums=data.tally,
+            constant=np.zeros(data.X.shape[1], bool),
+        )
+
     @property
     def n_obs(self) -> Array:
         """See :class:`Regression`."""
@@ -163,7 +181,7 @@ class Merged(Regression):
 
     def triangle(self, prior_rows: Array | None = None) -> Triangle:
         """See :class:`Regression`."""
-        return conclude(self.gram, len(self.constant), prior_rows)
+        return solve_exact(self.gram, len(self.constant), prior_rows)
 
     @property
     def tally(self) -> Tally:
@@ -174,7 +192,7 @@ class Merged(Regression):
         """See :class:`Regression`."""
         p, power = len(self.constant), self.gram.exponent
         with np.errstate(all="ignore"):
-            cross = np.ldexp(self.gram.digits.sum(0), power[..., None] + power[..., None, :])
+            cross = np.ldexp(self.gram.rounded, power[..., None] + power[..., None, :])
             return np.stack([cross[..., :p, 0], cross[..., :p, p:].sum(-1)], -1)
 
     def centred(self) -> Array:
@@ -197,7 +215,7 @@ class Merged(Regression):
 
 def _compressed(rows: Observations) -> tuple[Array, Array]:
     gram = compress(*rows)
-    return np.moveaxis(gram.digits, 0, -3), gram.exponent
+    return np.moveaxis(gram.digits, 0, -2), gram.exponent
 
 
 def _places(wanted: Sequence[Hashable], have: Sequence[Hashable]) -> Array:
@@ -205,11 +223,6 @@ def _places(wanted: Sequence[Hashable], have: Sequence[Hashable]) -> Array:
     return np.array([place.get(each, -1) for each in wanted], int)
 
 
-def _check_size(groups: int, terms: list[str]) -> None:
-    if len(terms) > MOST_MERGED:
-        raise ValueError(
-            f"with chunks the limit is {MOST_MERGED:,} columns, and there are more, such as "
-            f"{shown(terms[-1])}; leave out identifiers, or fit in memory"
-        )
-    size = 60.0 * groups * len(terms) ** 2  # twelve digits, and their working copies
-    check_entries(size, "the groups' cross-products", "use fewer groups")
+def _check_size(groups: int, pairs: int) -> None:
+    size = 120.0 * groups * pairs  # twelve digits, and their working copies
+    check_entries(size, "the chunks' cross-products", "use fewer terms or groups, or fit in memory")

@@ -47,6 +47,8 @@ class Request:
     se: str | None = None
     #: Whether the rows' noise matters, and not only their means.
     noisy: bool = True
+    #: Whether X may be a sparse matrix, where a wide factor leaves it mostly zeros.
+    sparse: bool = False
 
     def __post_init__(self) -> None:
         if self.se is not None:

@@ -3,10 +3,9 @@
 import itertools
 import math
 from collections.abc import Container, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
-from formulaic.transforms.contrasts import TreatmentContrasts
 
 from bayeslm.formula.columns import Level
 from bayeslm.formula.expressions import Node
@@ -16,6 +15,7 @@ from bayeslm.limits import MOST_COLUMNS
 from bayeslm.messages import listing, shown
 from bayeslm.numerics.linalg import Array
 
+Item = TypeVar("Item")
 _Choice = tuple[tuple[Node, bool], ...]  # factors, and whether each drops a level
 
 
@@ -36,18 +36,25 @@ class Block(NamedTuple):
 
     def products(self) -> Iterator[tuple[int, ...]]:
         """A column from each part; the first part varies fastest."""
-        ranges = [range(len(part.names)) for part in reversed(self.parts)]
-        choices = (choice[::-1] for choice in itertools.product(*ranges))
+        ranges = [range(len(part.names)) for part in self.parts]
+        return itertools.compress(_crossed(ranges), self.kept())
+
+    def kept(self) -> Iterator[bool]:
+        """For each product, whether it has a column."""
+        if not self.empty:
+            return itertools.repeat(True)
         coded = [part.coding is not None for part in self.parts]
-        return (c for c in choices if tuple(itertools.compress(c, coded)) not in self.empty)
+        choices = _crossed([range(len(part.names)) for part in self.parts])
+        return (tuple(itertools.compress(c, coded)) not in self.empty for c in choices)
 
     def names(self) -> list[str]:
         """The names of the products."""
-        return [
-            ":".join(part.names[i] for part, i in zip(self.parts, choice, strict=True))
-            or "Intercept"
-            for choice in self.products()
-        ]
+        names = itertools.compress(_crossed([part.names for part in self.parts]), self.kept())
+        return [":".join(each) or "Intercept" for each in names]
+
+
+def _crossed(choices: Sequence[Sequence[Item]]) -> Iterator[tuple[Item, ...]]:
+    return (choice[::-1] for choice in itertools.product(*choices[::-1]))
 
 
 def lay_out(
@@ -138,9 +145,9 @@ def _coded(factor: Node, levels: list[Level], reduced: bool) -> Part:
             "is nothing to compare it with; leave it out of the formula"
         )
     contrasts = factor.value.contrasts if factor.kind == "labels" else None
-    if contrasts is None and reduced:
-        return Part(factor, [f"{name}[T.{each}]" for each in levels[1:]], np.eye(len(levels))[1:])
-    contrasts = contrasts or TreatmentContrasts()
+    if contrasts is None:
+        names = [f"{name}[{'T.' * reduced}{each}]" for each in levels[reduced:]]
+        return Part(factor, names, np.eye(len(levels), dtype=bool)[int(reduced) :])
     try:
         with np.errstate(all="raise", under="ignore"):
             coding = contrasts.get_coding_matrix(levels, reduced_rank=reduced)

@@ -10,32 +10,45 @@ from bayeslm.formula.expressions import Node
 from bayeslm.formula.layout import Block
 from bayeslm.formula.parse import as_typed
 from bayeslm.formula.rows import Rows
+from bayeslm.formula.thin import overflow, sparse_columns, values_in_a_row
 from bayeslm.limits import check_entries
 from bayeslm.messages import listing, shown
+from bayeslm.numerics.exact import WIDE
 from bayeslm.numerics.linalg import Array
 
 
-def predictors(design: Design, rows: Rows) -> Array:
-    """X, as (n, p) with each column contiguous."""
-    return _columns(design, design.blocks, len(design.terms), rows)
+def predictors(design: Design, rows: Rows, thin: bool = False) -> Array:
+    """X, as (n, p) with each column contiguous; or, if it may be ``thin`` and is, sparse."""
+    n, p = len(rows), len(design.terms)
+    if not thin or p <= WIDE or n < 2 * p or 8 * values_in_a_row(design.blocks) > p:
+        return _columns(design, design.blocks, p, rows)
+    check_entries(4.0 * n * values_in_a_row(design.blocks), "the design matrix", "pass chunks")
+    X: Array = sparse_columns(design.blocks, _factors(design, design.blocks, rows), rows)
+    return X
+
+
+def _factors(design: Design, blocks: list[Block], rows: Rows) -> dict[Node, Array | list[Array]]:
+    rows = rows.as_fitted(design.times, design.parsed.predictors)
+    factors = dict.fromkeys(factor for block in blocks for factor in block.term)
+    values = {factor: _values(factor, design, rows) for factor in factors}
+    for block in blocks:
+        if block.empty:
+            refuse_empty(block, values, design.levels, rows)
+    return values
 
 
 def _columns(design: Design, blocks: list[Block], p: int, rows: Rows) -> Array:
     n = len(rows)
-    factors = dict.fromkeys(factor for block in blocks for factor in block.term)
-    coded = [factor.text for factor in factors if factor.text in design.levels]
+    coded = [f.text for block in blocks for f in block.term if f.text in design.levels]
     widest = max(coded, key=lambda name: len(design.levels[name]), default=None)
     cause = f"{shown(widest)} has {len(design.levels[widest]):,} levels; " if widest else ""
     check_entries(n * p, "the design matrix", cause + "use fewer terms or pass chunks")
     out = np.empty((p, n))
     if not n:
         return out.T
-    rows = rows.as_fitted(design.times, design.parsed.predictors)
-    values = {factor: _values(factor, design, rows) for factor in factors}
+    values = _factors(design, blocks, rows)
     columns = iter(out)
     for block in blocks:
-        if block.empty:
-            refuse_empty(block, values, design.levels, rows)
         for choice, column in zip(block.products(), columns, strict=False):
             if not choice:
                 column[:] = 1.0
@@ -48,8 +61,7 @@ def _columns(design: Design, blocks: list[Block], p: int, rows: Rows) -> Array:
                 else:
                     column[:] = own
             if len(choice) > 1 and not (finite := np.isfinite(column)).all():
-                names = ":".join(part.factor.text for part in block.parts)
-                raise ValueError(f"{names} overflows in row {rows.label(finite.argmin())}")
+                raise overflow(block, rows, finite.argmin())
     return out.T
 
 

@@ -16,7 +16,7 @@ from bayeslm.conjugate.wide import Wide
 from bayeslm.data.chunks import read_chunks
 from bayeslm.data.grid import Grid
 from bayeslm.data.lazy import is_lazy, lazily
-from bayeslm.data.read import admitted, read, read_unchecked
+from bayeslm.data.read import admitted, read, read_for_update, read_unchecked
 from bayeslm.data.regression import Regression
 from bayeslm.data.request import Input, Missing, Precedent, Request
 from bayeslm.data.sources import in_chunks
@@ -148,7 +148,7 @@ def fit(
     with suppress(NotFiniteError):
         if (unchecked := read_unchecked(formula, data, request)) and not _in_turn(unchecked, prior):
             return _result(unchecked, prior)
-    return _result(read(formula, data, request), prior)
+    return _result(read_for_update(formula, data, request), prior)
 
 
 def fit_linear(data: Regression, prior: Prior) -> Fitted:

@@ -47,10 +47,14 @@ def centred_gram(gram: Gram, intercept: int) -> Array:
     k = gram.exponent.shape[-1]
     order = np.roll(np.arange(k), -intercept)
     gram = gram.columns(order)
-    sums = gram.digits.sum(0)[..., 0, :]
-    basis = np.broadcast_to(np.eye(k), gram.digits.shape[1:]).copy()
-    basis[..., 0, 1:] = -sums[..., 1:] / np.where(sums[..., :1] > 0, sums[..., :1], 1)
-    cross = gram.in_basis(basis)[1]
+    sums = gram.rounded[..., 0, :]
+    total = np.where(sums[..., :1] > 0, sums[..., :1], 1)
+    # Only a column whose mean is most of it loses digits when rounded products are centred.
+    far = 2 * sums**2 > total * diagonal(gram.rounded)
+    basis = np.tile(np.eye(k), (*sums.shape[:-1], 1, 1))
+    basis[..., 0, 1:] = np.where(far, -sums / total, 0.0)[..., 1:]
+    cross = gram.in_basis(basis)
+    cross -= cross[..., :1] * (cross[..., :1, :] / total[..., None])
     cross[..., 0, :] = cross[..., 0] = 0.0
     rows = np.ldexp(_as_rows(cross), gram.exponent[..., None, :])
     return np.roll(rows, intercept, axis=-1)
@@ -58,7 +62,7 @@ def centred_gram(gram: Gram, intercept: int) -> Array:
 
 def _as_rows(cross: Array) -> Array:
     """A square root of the upper triangle of cross-products, singular or not."""
-    lengths = np.sqrt(diagonal(cross))[..., None, :]
+    lengths = np.sqrt(diagonal(cross).clip(0))[..., None, :]
     unit = np.where(lengths > 0, lengths, 1.0)
     values, vectors = np.linalg.eigh(cross / unit / unit.mT, "U")
     return np.asarray(np.sqrt(values.clip(0))[..., None] * vectors.mT * lengths)

@@ -8,7 +8,10 @@ Digits lie along a new first axis, so ``digits.sum(0)`` is the value. With the
 leading place ``top``, digit ``i`` is a multiple of ``2**(top - 20 * (i + 1))``.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
+from scipy import sparse
 
 from bayeslm.numerics.linalg import Array
 
@@ -54,19 +57,18 @@ def carry(digits: Array, top: int) -> Array:
     return digits
 
 
-def multiply(a: Array, b: Array, top: int = 0) -> Array:
+def multiply(a: Sequence[Array], b: Array, top: int = 0) -> Array:
     """The digits of ``a @ b``, with leading place ``top + 20``.
 
-    The digits ``a`` have leading place ``top``, and the digits ``b`` have 0.
+    The digits ``a``, which may be sparse matrices, have leading place ``top``, and ``b`` have 0.
     """
-    # Many places are empty, and skipping them saves a fifth of a wide exact fit.
-    used = np.flatnonzero(a.reshape(len(a), -1).any(1))
-    start, stop = (used[0], used[-1] + 1) if used.size else (0, 0)
-    batch = np.broadcast_shapes(a.shape[1:-2], b.shape[1:-2])
-    out = np.zeros((len(a) + len(b) + 1, *batch, a.shape[-2], b.shape[-1]))
-    for i, digit in enumerate(b, start=2):
-        if digit.any():
-            out[start + i : stop + i] += a[start:stop] @ digit
+    batch = np.broadcast_shapes(a[0].shape[:-2], b.shape[1:-2])
+    out = np.zeros((len(a) + len(b) + 1, *batch, a[0].shape[-2], b.shape[-1]))
+    for i, digit in enumerate(a, start=2):
+        # Many places are empty, and skipping them saves a fifth of a wide exact fit.
+        if digit.size if sparse.issparse(digit) else digit.any():
+            for j, other in enumerate(b):
+                out[i + j] += digit @ other
     return carry(out, top + BITS)
 
 
@@ -75,7 +77,7 @@ def product(a: Array, b: Array) -> Array:
     inner = exponent(abs(a).max(-2, keepdims=True))
     b = np.ldexp(b, inner.mT)
     outer = exponent(abs(b).max(-2, keepdims=True))
-    digits = multiply(split(np.ldexp(a, -inner)[None]), split(np.ldexp(b, -outer)[None]))
+    digits = multiply(list(split(np.ldexp(a, -inner)[None])), split(np.ldexp(b, -outer)[None]))
     terms: Array = np.ldexp(digits, outer)
     return terms
 

@@ -4,11 +4,13 @@ import math
 from types import EllipsisType
 
 import numpy as np
+from scipy import sparse
 
 from bayeslm.numerics.exact import solve_exact
 from bayeslm.numerics.gram import Gram
 from bayeslm.numerics.linalg import Array
-from bayeslm.numerics.rounded import Attempt, solve_rounded
+from bayeslm.numerics.rounded import solve_rounded
+from bayeslm.numerics.sparse import sparse_gram
 from bayeslm.numerics.threads import BLOCK, blocks, in_threads, own_threads, rows_per_block
 from bayeslm.numerics.triangle import Triangle
 
@@ -51,6 +53,8 @@ def compress(X: Array, Y: Array, weights: Array | None = None) -> Gram:
     """All that the triangle needs from one piece of the data. Pieces merge by ``+``."""
     with np.errstate(all="ignore"):
         root_weights = _root(weights)
+        if sparse.issparse(X):
+            return sparse_gram(X, Y, root_weights)
         # Undoing the rounded route's basis costs as much as this many rows done exactly.
         if X.ndim == 2 and len(X) > 1000 + 20 * X.shape[1]:
             attempt = solve_rounded(X, Y, root_weights, None)
@@ -59,51 +63,25 @@ def compress(X: Array, Y: Array, weights: Array | None = None) -> Gram:
         return Gram.of(X, Y, root_weights)
 
 
-def conclude(gram: Gram, p: int, extra: Array | None = None) -> Triangle:
-    """The triangle of merged pieces and a prior's ``extra`` rows."""
-    if extra is not None:
-        extra = np.broadcast_to(extra, gram.exponent.shape[:-1] + extra.shape[-2:])
-        gram += Gram.of(extra[..., :p], extra[..., p:])
-    return solve_exact(gram, p)
-
-
 def _solve(X: Array, Y: Array, weights: Array | None, extra: Array | None) -> Triangle:
     p = X.shape[-1]
     # Overflow and NaN are expected on the rounded route, which then reports unsafe.
     with np.errstate(all="ignore"):
         root_weights = _root(weights)
         if not X.size:
-            return conclude(Gram.of(X, Y, root_weights), p, extra)
+            return solve_exact(Gram.of(X, Y, root_weights), p, extra)
         attempt = solve_rounded(X, Y, root_weights, extra)
-        if attempt.safe.all():
+        if attempt.safe.all() or attempt.triangle.dependent.any():
             return attempt.triangle
-        # Exact cross-products of many columns are slow, and a refusal needs only a few.
-        if X.ndim == 2 and p > 40:
-            dependent = _dependent_suspects(attempt, X, root_weights, extra)
-            if dependent.any():
-                return attempt.triangle._replace(dependent=dependent)
         unsafe = ... if X.ndim == 2 else ~attempt.safe
         gram = Gram.of(X[unsafe], Y[unsafe], _pick(root_weights, unsafe))
-        redone = conclude(gram, p, _pick(extra, unsafe))
+        redone = solve_exact(gram, p, _pick(extra, unsafe))
     if X.ndim == 2:
         return redone
     merged = Triangle(*map(np.array, attempt.triangle))
     for field, redone_field in zip(merged, redone, strict=True):
         field[unsafe] = redone_field
     return merged
-
-
-def _dependent_suspects(
-    attempt: Attempt, X: Array, root_weights: Array | None, extra: Array | None
-) -> Array:
-    """The columns (p + q,) that prove collinear when the suspects are examined alone."""
-    dependent = np.zeros_like(attempt.triangle.dependent)
-    suspects = np.flatnonzero(attempt.suspects())
-    if suspects.size and np.isfinite(attempt.upper).all():
-        gram = Gram.of(X[:, suspects], X[:, :0], root_weights)
-        rows = None if extra is None else extra[:, suspects]
-        dependent[suspects] = conclude(gram, suspects.size, rows).dependent
-    return dependent
 
 
 def _root(weights: Array | None) -> Array | None:

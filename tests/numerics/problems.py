@@ -41,7 +41,9 @@ def spy(monkeypatch, module, name):
 
 def value(gram):
     units = fractions(2.0 ** gram.exponent.clip(-999))
-    return fractions(gram.digits).sum(0) * units[..., None] * units[..., None, :]
+    whole, (i, j) = fractions(np.zeros(gram.rounded.shape)), gram.pairs
+    whole[..., i, j] = whole[..., j, i] = fractions(gram.digits).sum(0)
+    return whole * units[..., None] * units[..., None, :]
 
 
 def assert_alone_as_in_a_batch(job):

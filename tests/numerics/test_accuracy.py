@@ -14,9 +14,10 @@ from oracle import assert_same_posterior, exact_posterior
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import bayeslm as blm
+from bayeslm.numerics.exact import solve_exact
 from bayeslm.numerics.gram import Gram
 from bayeslm.numerics.rounded import solve_rounded
-from bayeslm.numerics.solve import conclude, triangle
+from bayeslm.numerics.solve import triangle
 
 NIST = "Norris Pontius NoInt1 NoInt2 Filip Longley Wampler1 Wampler2 Wampler3 Wampler4 Wampler5"
 
@@ -91,7 +92,7 @@ def test_hard_problems_keep_twelve_digits_by_every_route(rng, kind):
 @pytest.mark.parametrize("kind", [k for k in HARD if k != "huge residual"])
 def test_many_rows_agree_with_exact_cross_products(rng, kind):
     X, y = hard_problem(kind, rng, 60_000)
-    exact = conclude(Gram.of(X, y[:, None]), X.shape[1])
+    exact = solve_exact(Gram.of(X, y[:, None]), X.shape[1])
     se = np.hypot.reduce(exact.root, axis=1) * exact.noise_root[0] / np.sqrt(len(X) - X.shape[1])
     for post in (blm.fit(X, y), in_chunks(X, y, 9000)):
         assert digits(post.se, se) >= 12
@@ -116,7 +117,7 @@ def test_whatever_the_rounded_route_calls_safe_is_accurate(rng):
             found, safe, *_ = solve_rounded(X, Y, None, None)
         verdicts.append(safe)
         if safe:
-            exact = conclude(Gram.of(X, Y), p)
+            exact = solve_exact(Gram.of(X, Y), p)
             spread = np.linalg.norm(exact.root, axis=1, keepdims=True)
             size = np.maximum(abs(exact.coef), spread * exact.noise_root / 10)
             assert (abs(found.coef - exact.coef) <= 2e-12 * size).all()

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 from bayeslm.numerics.exact import solve_exact
 from bayeslm.numerics.gram import Gram
-from bayeslm.numerics.solve import conclude, triangle
+from bayeslm.numerics.solve import triangle
 
 
 @pytest.mark.parametrize("q", [1, 2, 3])
@@ -16,7 +16,7 @@ def test_the_exact_route_fits_ordinary_data(q, batch, rng, monkeypatch):
     X, Y = problem(30, q=q, batch=batch)
     X, extra = X * [1e-3, 1, 1e4], rng.normal(size=(2, 3 + q))
     rounds = spy(monkeypatch, Gram, "in_basis")
-    found = conclude(Gram.of(X, Y), 3, extra)
+    found = solve_exact(Gram.of(X, Y), 3, extra)
     assert len(rounds) <= (3 if q == 1 else 6)
     assert_fits(found, X, Y, None, np.broadcast_to(extra, (*batch, 2, 3 + q)))
 

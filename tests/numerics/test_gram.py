@@ -42,7 +42,8 @@ def test_a_change_of_basis_is_rounded_only_once(rng):
     X, Y = problem(8, apart=1e-9, noise=1e-9)
     gram = Gram.of(X, Y)
     rows = np.c_[X, Y] / 2.0**gram.exponent
-    basis, cross = gram.in_basis(np.linalg.inv(np.linalg.qr(rows, mode="r")))
+    basis = np.linalg.inv(np.linalg.qr(rows, mode="r"))
+    cross = gram.in_basis(basis)
     moved = fractions(rows) @ fractions(basis)
     assert_allclose(cross, (moved.T @ moved).astype(float), 1e-13, 1e-15)
 
@@ -54,8 +55,8 @@ def test_cross_products_of_tiny_terms_and_of_many_columns(rng):
     rows = rng.integers(-3, 4, (3, 131)) * 1.0
     gram = Gram.of(rows[:, :1], rows[:, 1:])
     rows /= 2.0 ** gram.exponent.clip(-9)
-    assert_array_equal(gram.in_basis(np.eye(131))[1], rows.T @ rows)
+    assert_array_equal(gram.in_basis(2 * np.eye(131)), 4 * rows.T @ rows)
 
 
 def test_a_batch_of_terms_gives_what_a_cell_gives_alone():
-    assert_alone_as_in_a_batch(lambda X, Y: Gram.of_terms(X[None]).digits.sum(0))
+    assert_alone_as_in_a_batch(lambda X, Y: Gram.of_terms(X[None]).rounded)

@@ -11,8 +11,9 @@ from oracle import exact_posterior
 from threadpoolctl import threadpool_limits
 
 from bayeslm.numerics import solve
+from bayeslm.numerics.exact import solve_exact
 from bayeslm.numerics.gram import Gram
-from bayeslm.numerics.solve import compress, conclude, triangle
+from bayeslm.numerics.solve import compress, triangle
 
 
 @cache
@@ -33,19 +34,6 @@ def test_digits_hold_on_both_sides_of_the_choice_of_route(kind, first):
         assert_allclose((found.noise_root**2).sum(1), np.diag(truth.Psi), 1e-11)
 
 
-@pytest.mark.parametrize("extra", [None, np.zeros((1, 46))])
-def test_a_few_collinear_columns_among_many_are_examined_alone(extra, monkeypatch):
-    X, Y = problem(120, p=44)
-    X *= np.r_[1e3, 1, np.geomspace(1e-4, 1e4, 42)]
-    X[:, 30] = X[:, 20] + 2 * X[:, 22]
-    examined = spy(monkeypatch, solve, "solve_exact")
-    assert np.flatnonzero(triangle(X, Y, None, extra).dependent).tolist() == [20, 22, 30]
-    assert [p for _, p in examined] == [4]  # those and the intercept
-    X[:, 30] += 1e-9 * np.cos(np.arange(120))
-    assert not triangle(X, Y, None, extra).dependent.any()
-    assert [p for _, p in examined] == [4, 4, 44]
-
-
 def test_only_the_hard_cells_of_a_batch_take_the_exact_route(rng, monkeypatch):
     X, Y = problem(100, batch=(2, 2))
     weights, extra = rng.uniform(1, 2, (2, 100)), 1e-9 * rng.normal(size=(2, 1, 1, 5))
@@ -54,7 +42,7 @@ def test_only_the_hard_cells_of_a_batch_take_the_exact_route(rng, monkeypatch):
     assert not examined
     X[1, 0], Y[1, 0] = problem(100, noise=1e-5)
     found = triangle(X, Y, weights, extra)
-    assert [len(gram.exponent) for gram, _ in examined] == [1]
+    assert [len(gram.exponent) for gram, *_ in examined] == [1]
     assert_fits(found, X, Y, np.sqrt(weights), np.broadcast_to(extra, (2, 2, 1, 5)))
 
 
@@ -81,7 +69,7 @@ def test_long_pieces_are_compressed_quickly_and_merge(settings, rng, monkeypatch
     weights, exactly = rng.uniform(1, 2, 1300), spy(monkeypatch, Gram, "of")
     long, short = (compress(X[s], Y[s], weights[s]) for s in (slice(1200), slice(1200, None)))
     assert [len(call[0]) for call in exactly] == [100]
-    assert_fits(conclude(long + short, 3), X, Y, np.sqrt(weights))
+    assert_fits(solve_exact(long + short, 3), X, Y, np.sqrt(weights))
 
 
 def test_short_pieces_are_compressed_exactly(rng):

@@ -1,0 +1,71 @@
+"""A design matrix that is mostly zeros, built from its factors' codes."""
+
+import itertools
+import math
+from collections.abc import Mapping
+from functools import reduce
+
+import numpy as np
+from scipy import sparse
+
+from bayeslm.formula.expressions import Node
+from bayeslm.formula.layout import Block, Part
+from bayeslm.formula.rows import Rows
+from bayeslm.numerics.linalg import Array
+
+
+def values_in_a_row(blocks: list[Block]) -> float:
+    """How many of a row's entries are not zero, if every level is as common as another."""
+
+    def count(part: Part) -> float:
+        if part.coding is None:
+            return len(part.names)
+        return float(np.count_nonzero(part.coding) / part.coding.shape[1])
+
+    return sum(math.prod(map(count, block.parts)) for block in blocks)
+
+
+def sparse_columns(
+    blocks: list[Block], values: Mapping[Node, Array | list[Array]], rows: Rows
+) -> sparse.csr_array:
+    """The blocks' columns, from each factor's codes or its list of numeric columns."""
+
+    def of_part(part: Part) -> sparse.csr_array:
+        if part.coding is None:
+            return _whole(np.transpose(values[part.factor]))
+        column, level = np.divmod(np.flatnonzero(part.coding), part.coding.shape[1])
+        entries = part.coding[column, level].astype(float)
+        by_level = sparse.csr_array((entries, (level, column)), part.coding.T.shape)
+        return by_level[values[part.factor]]
+
+    def of_block(block: Block) -> sparse.csr_array:
+        own = reduce(_crossed, list(map(of_part, block.parts)) or [_whole(np.ones((len(rows), 1)))])
+        if len(block.parts) > 1 and not (finite := np.isfinite(own.data)).all():
+            raise overflow(block, rows, own.indptr.searchsorted(finite.argmin(), "right") - 1)
+        return own[:, list(itertools.islice(block.kept(), own.shape[1]))] if block.empty else own
+
+    return sparse.hstack(list(map(of_block, blocks)), format="csr")
+
+
+def overflow(block: Block, rows: Rows, place: np.integer) -> ValueError:
+    """The error for a product that is too large for a float."""
+    names = ":".join(part.factor.text for part in block.parts)
+    return ValueError(f"{names} overflows in row {rows.label(place)}")
+
+
+def _whole(columns: Array) -> sparse.csr_array:
+    """Every entry of a dense matrix, which is far quicker than seeking its zeros."""
+    n, k = columns.shape
+    places = np.tile(np.arange(k, dtype=np.int32), n), np.arange(0, n * k + 1, k, dtype=np.int32)
+    return sparse.csr_array((columns.astype(float).ravel(), *places), (n, k))
+
+
+def _crossed(a: sparse.csr_array, b: sparse.csr_array) -> sparse.csr_array:
+    """Every product of a column of ``a`` with one of ``b``; those of ``a`` vary fastest."""
+    beside = b[np.arange(a.shape[0]).repeat(np.diff(a.indptr))]  # a row for each entry of a
+    counts = np.diff(beside.indptr)
+    with np.errstate(over="ignore", invalid="ignore"):
+        entries = a.data.repeat(counts) * beside.data
+    columns = a.indices.repeat(counts) + a.shape[1] * beside.indices
+    shape = a.shape[0], a.shape[1] * b.shape[1]
+    return sparse.csr_array((entries, columns, beside.indptr[a.indptr]), shape)

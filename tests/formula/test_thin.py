@@ -1,0 +1,107 @@
+"""Wide factors, which enter through their codes, against the same columns as an array."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers.memory import peak_megabytes
+from numpy.testing import assert_allclose
+
+import bayeslm as blm
+from bayeslm.data.pieces import Merged
+from bayeslm.data.read import read, read_for_update
+from bayeslm.data.request import Request
+
+FIRM = "y ~ x + C(firm)"
+
+
+def panel(n=1500, firms=130):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"firm": rng.permutation(n) % firms, "x": rng.normal(size=n)})
+    data["worker"], data["year"] = rng.integers(firms, size=n), rng.integers(2000, 2020, n)
+    data["arm"], data["w"] = rng.choice(["a", "b"], n), rng.uniform(1, 3, n)
+    data["y"] = data.x + rng.normal(size=firms)[data.firm] + rng.normal(size=n)
+    return data.assign(z=rng.normal(size=n) + data.y)
+
+
+def assert_same(post, expected, tolerance=1e-9):
+    assert_allclose(post.se, expected.se, tolerance)
+    assert (abs(post.coef.values - expected.coef.values) <= tolerance * post.se.values).all()
+    assert_allclose(post.sigma_hat, expected.sigma_hat, tolerance)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        FIRM,
+        "y ~ 0 + C(firm) + x",
+        "y ~ x * C(firm)",
+        "y ~ C(firm) + C(firm):year",
+        "y ~ year + I(year**2) + C(firm) + C(worker)",
+        "y ~ bs(x, df=5) + C(year) + C(firm, contr.sum)",
+        "y ~ 0 + C(firm):arm + offset(x)",
+        "y + z ~ x + C(firm)",
+    ],
+)
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_the_fit_is_that_of_householder_on_the_dense_columns(formula, weights):
+    data = panel().query("firm != 5 or arm == 'a'")
+    request = Request(weights=weights)
+    assert isinstance(read_for_update(formula, data, request), Merged)
+    rows = read(formula, data, request)
+    (n, p), q = rows.X.shape, rows.Y.shape[1]
+    R = np.linalg.qr(np.c_[rows.X, rows.Y] * np.sqrt(rows.w)[:, None], mode="r")
+    root = np.linalg.inv(R[:p, :p])
+    sigma = np.linalg.norm(R[p:, p:], axis=0) / np.sqrt(n - p - q + 1)
+    se = np.outer(np.linalg.norm(root, axis=1), sigma)
+
+    post = blm.fit(formula, data, weights=weights)
+    assert_allclose(post.se.values.reshape(p, q), se, 1e-9)
+    assert (abs(post.coef.values.reshape(p, q) - root @ R[:p, p:]) <= 1e-8 * se).all()
+    chunks = [chunk for _, chunk in data.groupby(data.firm // 40 * 2 + (data.x > 0))]
+    assert_same(blm.fit(formula, chunks, weights=weights), post)
+
+
+@pytest.mark.parametrize(
+    "prior", [blm.NormalInverseGamma(0, 2, 1, 1), blm.GPrior(), blm.Ridge(), blm.HyperG()]
+)
+def test_priors_see_the_same_rows(prior):
+    data = panel().eval("x = x + 1000")
+    rows = read(FIRM, data, Request())
+    post, expected = blm.fit(FIRM, data, prior=prior), blm.fit(rows.X, data.y, prior=prior)
+    assert_same(post, expected)
+    assert_allclose(post.log_evidence, expected.log_evidence, 1e-11)
+
+
+def test_an_update_equals_one_fit():
+    data = panel()
+    first = blm.fit(FIRM, data[:900])
+    assert_same(blm.fit(FIRM, data[900:], prior=first), blm.fit(FIRM, data))
+
+
+def test_no_digit_is_lost_to_large_offsets_or_a_rare_baseline():
+    data = panel().sort_values("firm")[11:]
+    data[["x", "y"]] = (data[["x", "y"]] * 2**20).round() / 2**20
+    x, y = (data[name] - data.groupby("firm")[name].transform("mean") for name in "xy")
+    slope = x @ y / (x @ x)
+    se = np.sqrt(((y - slope * x) ** 2).sum() / (len(data) - 131) / (x @ x))
+    moved = data.assign(x=data.x + 1e7 * data.firm, y=data.y + 2e9 - 1e7 * data.firm)
+    post = blm.fit(FIRM, moved).sel(term="x")
+    assert_allclose([post.coef, post.se], [slope, se], 1e-13)
+
+
+def test_a_column_that_is_constant_within_levels_is_refused_by_name():
+    data = panel().eval("size = firm ** 0.5")
+    with pytest.raises(ValueError, match=r"'size', 'C\(firm\)'\] are collinear.*out 'size'"):
+        blm.fit("y ~ x + size + C(firm)", data)
+
+
+def test_an_overflow_names_its_row():
+    data = panel()
+    data.loc[77, ["x", "z", "firm"]] = 1e200, 1e200, 3
+    with pytest.raises(ValueError, match="overflows in row 77"):
+        blm.fit("y ~ C(firm) + x:z", data)
+
+
+def test_memory_does_not_grow_with_rows_times_levels():
+    data = panel(100_000, 400)
+    assert peak_megabytes(lambda: blm.fit(FIRM, data)) < 8 * 100_000 * 400 / 1e6 / 10
