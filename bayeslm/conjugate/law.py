@@ -131,10 +131,11 @@ class Conjugate(Posterior):
         if (norms(self.noise_root) == 0).any():
             raise ValueError("this posterior fits its rows exactly, so it has no density")
         p, q = self.coef.shape[-2:]
-        rows, columns = square_root(self.root), square_root(self.noise_root)
-        z = np.linalg.solve(columns, np.linalg.solve(rows, coef - self.coef).mT)
+        rows, columns = _upper(self.root), _upper(self.noise_root)
+        z = invert_triangle(rows) @ (coef - self.coef) @ invert_triangle(columns).mT
         known = np.asarray(np.isfinite(z).all((-2, -1)))
-        stretch = np.linalg.svdvals(np.where(known[..., None, None], z, 0.0))
+        z = np.where(known[..., None, None], z, 0.0)
+        stretch = norms(z.mT) if q == 1 else np.linalg.svdvals(z)
         constant = log_gamma_ratio((self.nu[..., None] - np.arange(q)) / 2, p / 2).sum(-1)
         constant -= p * q / 2 * np.log(np.pi) + q * log_det(rows) + p * log_det(columns)
         density = constant - (self.nu + p) / 2 * np.log1p(stretch**2).sum(-1)
@@ -201,6 +202,13 @@ class Conjugate(Posterior):
         density += np.log(precision) * (q / 2) + (constant - q / 2 * np.log(np.pi))
         own *= np.sqrt((df - 1) / (1 - own_share))
         return {"log_density": density, "pit": t_cdf(own, df - 1), "share": share}
+
+
+def _upper(root: Array) -> Array:
+    """An upper triangular root of the same matrix, which that of a whole fit often is already."""
+    if root.shape[-1] == root.shape[-2] and not (abs(np.tril(root, -1)) > 0).any():
+        return root
+    return square_root(root[..., ::-1, :])[..., ::-1, ::-1]
 
 
 def _narrow(root: Array) -> Array:

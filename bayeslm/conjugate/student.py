@@ -19,40 +19,56 @@ def t_cdf(t: Array, df: Array) -> Array:
         return np.asarray(special.stdtr(df, t))
     values = t.ravel()
     dfs = df.ravel() if df.size == 1 else np.broadcast_to(df, t.shape).ravel()
-    cdf, step = (_near_normal, BLOCK) if (df >= _LEAST_DF).any() else (special.stdtr, 4000)
     parts = in_threads(
-        lambda part: cdf(dfs if df.size == 1 else dfs[part], values[part]), blocks(t.size, step)
+        lambda part: _by_series(values[part], dfs if df.size == 1 else dfs[part]),
+        blocks(t.size, BLOCK),
     )
     return np.concatenate(parts).reshape(t.shape)
 
 
-def _near_normal(df: Array, t: Array) -> Array:
-    """The same by a series about the normal, which is as good as SciPy and far quicker.
-
-    With ``u = log(1 + t**2 / df)`` and ``rate = df / 2 - 1/4``, the two tails are in proportion
-    to the integral from ``u`` up of ``exp(-rate s) g(s) / sqrt(s)``. Each power of ``s`` in the
-    series of ``g`` is integrated by parts down to the zeroth, which gives a normal tail.
-    """
+def _by_series(t: Array, df: Array) -> Array:
+    """The same, as good as SciPy's and several times as quick, except far out in the tails."""
     with np.errstate(all="ignore"):
         u = np.log1p(t * t / df)
-        rate = df / 2 - 0.25
-        beyond = ~((u < 1.5) & (df >= _LEAST_DF) & (df < 1e100))  # where the series falls short
-        # Its terms shrink by about this over 2 pi with each power, so a few often do.
-        shrink = max(u.max(where=~beyond, initial=1e-3), 9 / max(np.fmin.reduce(rate), 9))
-        degree = min(int(np.log(EPS) / np.log(shrink / (2 * np.pi))) + 1, len(_SERIES) - 1)
-        carried, total = np.zeros(df.shape), np.zeros(t.shape)
-        for j in range(degree, 0, -1):
-            carried += _SERIES[j]
-            total *= u
-            total += carried
-            carried *= j - 0.5
-            carried /= rate
-        z = rate * u
-        total *= np.sqrt(u / (np.pi * rate)) / (1 + carried)
-        tail = (special.erfc(np.sqrt(z)) + total * np.exp(-z)) / 2
-    cdf = np.where(t > 0, 1 - tail, tail)
+        beyond = ~((u < 1.5) & (df > 0) & (df < 1e100))
+        u[beyond] = 0.0
+        steps = int(np.ceil((_LEAST_DF - df.min(where=df > 0, initial=_LEAST_DF)) / 2))
+        tails, constant = _tails(u, df / 2 + steps)
+        if steps:
+            # Each step down in a adds a term to the incomplete beta function I_x(a, 1/2).
+            x, terms = np.exp(-u), np.zeros(t.shape)
+            for i in reversed(range(steps)):
+                constant /= df / 2 + i + 0.5
+                terms *= x
+                terms += constant
+                constant *= df / 2 + i
+            tails += terms * np.exp(-df / 2 * u) * np.sqrt(-np.expm1(-u))
+    cdf = np.where(t > 0, 1 - tails / 2, tails / 2)
     cdf[beyond] = special.stdtr(np.broadcast_to(df, t.shape)[beyond], t[beyond])
     return cdf
+
+
+def _tails(u: Array, a: Array) -> tuple[Array, Array]:
+    """Both tails of a t with ``2a`` degrees of freedom, and ``1 / B(a, 1/2)``.
+
+    Their edge is where ``log(1 + t**2 / 2a) = u``. They are the integral from there up of
+    ``exp(-rate s) g(s) / sqrt(s) / B(a, 1/2)``. Each power of ``s`` in the series of ``g`` is
+    integrated by parts down to the zeroth, which gives a normal tail.
+    """
+    rate = a - 0.25
+    # The terms shrink by about this factor with each power, so a few often do.
+    shrink = max(u.max(), 9 / rate.min(where=rate > 9, initial=9e3)) / (2 * np.pi)
+    degree = min(int(np.log(EPS) / np.log(shrink)) + 1, len(_SERIES) - 1)
+    carried, total = np.zeros(a.shape), np.zeros(u.shape)
+    for j in range(degree, 0, -1):
+        carried += _SERIES[j]
+        total *= u
+        total += carried
+        carried *= j - 0.5
+        carried /= rate
+    constant = np.sqrt(rate / np.pi) / (1 + carried)
+    total *= constant / rate * np.sqrt(u) * np.exp(-rate * u)
+    return special.erfc(np.sqrt(rate * u)) + total, constant
 
 
 def _series(degree: int) -> Array:

@@ -95,7 +95,9 @@ def sorted_codes(values: Array, name: str) -> tuple[Array, Array]:
     if values.dtype.kind == "i" and len(values) > 1000:
         low, high = int(values.min()), int(values.max())
         if high - low < len(values):  # counting is then three times as quick as hashing
-            offsets = np.subtract(values, low, dtype=np.intp)
+            offsets = (
+                np.subtract(values, low, dtype=np.intp) if low else np.asarray(values, np.intp)
+            )
             present = np.bincount(offsets) > 0
             codes = offsets if present.all() else (present.cumsum() - 1)[offsets]
             return codes, (present.nonzero()[0] + low).astype(values.dtype)

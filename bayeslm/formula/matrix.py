@@ -13,6 +13,7 @@ from bayeslm.formula.rows import Rows
 from bayeslm.formula.thin import overflow, sparse_columns, values_in_a_row
 from bayeslm.limits import check_entries
 from bayeslm.messages import listing, shown
+from bayeslm.numerics import threads
 from bayeslm.numerics.exact import WIDE
 from bayeslm.numerics.linalg import Array
 
@@ -47,9 +48,10 @@ def _columns(design: Design, blocks: list[Block], p: int, rows: Rows) -> Array:
     if not n:
         return out.T
     values = _factors(design, blocks, rows)
-    columns = iter(out)
-    for block in blocks:
-        for choice, column in zip(block.products(), columns, strict=False):
+    products = [(block, choice) for block in blocks for choice in block.products()]
+
+    def fill(columns: slice) -> None:
+        for (block, choice), column in zip(products[columns], out[columns], strict=True):
             if not choice:
                 column[:] = 1.0
             for place, (part, i) in enumerate(zip(block.parts, choice, strict=True)):
@@ -62,6 +64,8 @@ def _columns(design: Design, blocks: list[Block], p: int, rows: Rows) -> Array:
                     column[:] = own
             if len(choice) > 1 and not (finite := np.isfinite(column)).all():
                 raise overflow(block, rows, finite.argmin())
+
+    threads.in_threads(fill, threads.blocks(p, 16 * threads.BLOCK // n))
     return out.T
 
 

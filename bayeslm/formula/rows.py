@@ -59,6 +59,7 @@ class Rows:
         """``values`` for the used rows, put back among all rows."""
         if self.keep is None:
             return values
-        out = np.full((len(self.index), *values.shape[1:]), fill, values.dtype)
-        out[self.keep] = values
+        out = np.full((len(self.index), *values.shape[1:]), fill, values.dtype, "F")
+        for column, given in zip(np.atleast_2d(out.T), np.atleast_2d(values.T), strict=True):
+            column[self.keep] = given
         return out

@@ -1,6 +1,7 @@
 """Small pieces of batched linear algebra that the rest of the package shares."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -124,24 +125,12 @@ def factor(cross: Array) -> Factor:
     A matrix that is singular to working precision is shifted first. Its inflation
     is then enormous, so it only ever serves to choose a better basis.
     """
-    try:
-        return _factor(cross)
-    except np.linalg.LinAlgError:
-        k = cross.shape[-1]
-        lengths = np.sqrt(diagonal(cross))[..., None, :]
-        lengths = np.where(lengths == 0, 1.0, lengths)
-        unit = np.nan_to_num(cross / lengths / lengths.mT)  # a NaN comes back with the lengths
-        least = np.linalg.eigvalsh(unit, "U")[..., :1, None]
-        margin = 16 * k * EPS
-        shift = np.where(least < margin, margin + abs(least), 0.0)
-        upper, whitener = _factor(unit + shift * np.eye(k))
-        return Factor(upper * lengths, whitener / lengths.mT)
-
-
-def _factor(cross: Array) -> Factor:
     k = cross.shape[-1]
     if k > 12 or cross.size < 200 * k * k:
-        upper = np.linalg.cholesky(cross, upper=True)
+        try:
+            upper = np.linalg.cholesky(cross, upper=True)
+        except np.linalg.LinAlgError:
+            upper = _shifted_cholesky(cross)
         return Factor(upper, invert_triangle(upper))
     # The steps that take the cross-products to U take the identity beside them to U^-T.
     a = np.zeros((k, 2 * k, *cross.shape[:-2]))
@@ -153,6 +142,22 @@ def _factor(cross: Array) -> Factor:
             row = a[i, i : k + i + 1]
             row -= np.einsum("j...,jk...->k...", a[:i, i], a[:i, i : k + i + 1])
             row /= np.sqrt(row[0])
-    if np.isnan(a[-1, k - 1]).any():  # where a pivot that was not positive ends up
-        raise np.linalg.LinAlgError("a matrix is not positive definite")
-    return Factor(_batch_first(a[:, :k]), _batch_first(a[:, k:]).mT)
+    upper, whitener = _batch_first(a[:, :k]), _batch_first(a[:, k:]).mT
+    if (failed := np.isnan(upper[..., -1, -1])).any():  # some pivot was not positive
+        upper[failed] = _shifted_cholesky(cross[failed])
+        whitener[failed] = invert_triangle(upper[failed])
+    return Factor(upper, whitener)
+
+
+def _shifted_cholesky(cross: Array) -> Array:
+    k = cross.shape[-1]
+    lengths = np.sqrt(diagonal(cross))[..., None, :]
+    lengths = np.where(lengths == 0, 1.0, lengths)
+    unit = np.nan_to_num(cross / lengths / lengths.mT)  # a NaN comes back with the lengths
+    margin = 16 * k * EPS
+    if k > 100:  # where eigenvalues take several times as long as trying the least shift
+        with suppress(np.linalg.LinAlgError):
+            return np.asarray(np.linalg.cholesky(unit + margin * np.eye(k), upper=True) * lengths)
+    least = np.linalg.eigvalsh(unit, "U")[..., :1, None]
+    shift = np.where(least < margin, margin + abs(least), 0.0)
+    return np.asarray(np.linalg.cholesky(unit + shift * np.eye(k), upper=True) * lengths)

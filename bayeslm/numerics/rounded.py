@@ -14,8 +14,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from bayeslm.numerics import error_free
+from bayeslm.numerics.dependence import dependence
 from bayeslm.numerics.gram import Gram
-from bayeslm.numerics.linalg import EPS, Array, diagonal, factor, invert_triangle, log_det, squares
+from bayeslm.numerics.linalg import EPS, Array, diagonal, factor, log_det, squares
 from bayeslm.numerics.sweep import Centres, find_centres, products, shifted, sweep
 from bayeslm.numerics.threads import rows_per_block
 from bayeslm.numerics.triangle import Triangle
@@ -36,17 +37,6 @@ class Attempt(NamedTuple):
     pilot: Array
     mix: Array | None
     upper: Array  # the Cholesky triangle in the basis of those three
-
-    def suspects(self) -> Array:
-        """The predictors in the first near dependence, if there is one and it spares most."""
-        p = len(self.pilot)
-        upper = self.upper[:p, :p]
-        lengths = np.sqrt(squares(upper.T))
-        weak = ~(diagonal(upper) > 1e-5 * lengths)
-        shares = abs(invert_triangle(upper)[:, weak.argmax()]) * lengths
-        involved: Array = shares >= 1e-4 * shares.max()
-        involved[self.centres.intercept or 0] = True
-        return involved & (weak.any() and self.mix is None and involved.sum() < p / 2)
 
     def gram(self) -> Gram:
         """The cross-products of the original rows, the basis undone exactly."""
@@ -70,6 +60,7 @@ def solve_rounded(X: Array, Y: Array, root_weights: Array | None, extra: Array |
     pass_over_rows, centres, pilot, x_cross = _start(X, Y, root_weights, extra)
     most = most_inflation(n, p + Y.shape[-1])
     mix = None
+    dependent = np.zeros((*Y.shape[:-2], p + Y.shape[-1]), bool)
     for last in (False, False, True):
         cross = pass_over_rows(pilot, mix, x_cross)
         cholesky = factor(cross)
@@ -87,8 +78,11 @@ def solve_rounded(X: Array, Y: Array, root_weights: Array | None, extra: Array |
             break
         if mix is None:
             x_inflation = cholesky.inflation(x_sizes)
+            # With many columns, further passes would make a refusal far slower than a fit.
+            if X.ndim == 2 and p > 40:
+                dependent[:p] = dependence(cholesky, sizes, centres, X, root_weights, extra)
         # No further pass helps where there is a NaN, or predictors are near collinear.
-        if (stable | np.isnan(inflation) | (x_inflation > 1e12)).all():
+        if dependent.any() or (stable | np.isnan(inflation) | (x_inflation > 1e12)).all():
             break
         pilot = pilot + change
         x_cross = cross[..., :p, :p]
@@ -116,8 +110,9 @@ def solve_rounded(X: Array, Y: Array, root_weights: Array | None, extra: Array |
     accurate &= x_error <= np.maximum(of_coef / (1 + count**0.5 / 16), of_noise / 1000)
     safe = stable & accurate.all((-2, -1))
 
-    unflagged = np.zeros(sizes.shape, bool)
-    triangle = Triangle(coef, root, noise_root, log_det_root, unflagged[..., p:], unflagged)
+    triangle = Triangle(
+        coef, root, noise_root, log_det_root, np.zeros_like(dependent[..., p:]), dependent
+    )
     return Attempt(triangle, safe, centres, pilot, mix, cholesky.upper)
 
 

@@ -11,7 +11,8 @@ from bayeslm.numerics.gram import Gram
 from bayeslm.numerics.linalg import Array
 from bayeslm.numerics.rounded import solve_rounded
 from bayeslm.numerics.sparse import sparse_gram
-from bayeslm.numerics.threads import BLOCK, blocks, in_threads, own_threads, rows_per_block
+from bayeslm.numerics.sweep import cell_blocks
+from bayeslm.numerics.threads import BLOCK, in_threads, own_threads
 from bayeslm.numerics.triangle import Triangle
 
 
@@ -43,8 +44,7 @@ def triangle(
         return _solve(X[cells], Y[cells], _pick(weights, cells), _pick(extra, cells))
 
     count, n, p = X.shape
-    k = p + Y.shape[-1]
-    parts = in_threads(part, blocks(count, 8 * rows_per_block(count, k * (n + k))))
+    parts = in_threads(part, cell_blocks(count, n, p + Y.shape[-1]))
     fields = map(np.concatenate, zip(*parts, strict=True))
     return Triangle(*(field.reshape(batch + field.shape[1:]) for field in fields))
 
@@ -85,8 +85,10 @@ def _solve(X: Array, Y: Array, weights: Array | None, extra: Array | None) -> Tr
 
 
 def _root(weights: Array | None) -> Array | None:
+    if weights is None:
+        return None
     # A mask of the rows to use may stand for weights.
-    return None if weights is None else np.sqrt(weights, dtype=float)
+    return weights.astype(float) if weights.dtype == bool else np.sqrt(weights, dtype=float)
 
 
 def _flatten(a: Array, batch: tuple[int, ...]) -> Array:

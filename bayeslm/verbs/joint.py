@@ -97,7 +97,8 @@ def _points(result: Result, coef: Input) -> xr.DataArray:
         if dim in coef.indexes:
             # By position, since sel takes boolean labels for a mask.
             places = coef.indexes[dim].get_indexer_for(wanted)
-            if lacking := [label for label in wanted if label not in coef.indexes[dim]]:
+            if (places < 0).any():
+                lacking = [label for label in wanted if label not in coef.indexes[dim]]
                 raise ValueError(f"coef gives no value for the {dim} {listing(lacking)}")
             coef = coef.isel({dim: places})
         if coef.sizes.get(dim, len(wanted) if dim in result.batch.dims else 1) != len(wanted):

@@ -217,3 +217,13 @@ def test_a_lazy_dataset_with_only_the_rows_dim_is_one_regression():
     np.testing.assert_allclose(
         blm.fit("y ~ x", data, dim="i").coef, np.polyfit(x, np.sin(x), 1)[::-1]
     )
+
+
+@pytest.mark.parametrize("formula", ["y ~ z + u", "y ~ z + log(u)", "y ~ z:u"])
+def test_what_stands_beside_a_missing_response_is_ignored(grid, formula):
+    grid["u"] = abs(grid.u)
+    grid.y[3, 1, 0], grid.z[3, 1, 0], grid.u[3, 1, 0] = np.nan, 1e308, -1e308
+    with pytest.warns(UserWarning, match="dropped 1 row"):
+        post = blm.fit(formula, grid, dim="time")
+    alone = blm.fit(formula, grid.isel(lat=1, lon=0).to_dataframe().dropna())
+    assert_allclose(post.coef.isel(lat=1, lon=0), alone.coef, 1e-12)

@@ -14,7 +14,7 @@ def test_norms_neither_overflow_nor_vanish(rows, unit):
     assert_allclose(linalg.norms(np.tile([3.0, -4], (rows, 1)) * unit), np.full(rows, 5 * unit))
 
 
-@pytest.mark.parametrize("shape", [(3, 3), (2, 3, 3), (4, 5, 3, 3), (2, 25, 25)])
+@pytest.mark.parametrize("shape", [(3, 3), (2, 3, 3), (4, 5, 3, 3), (2, 25, 25), (3, 70, 4, 4)])
 def test_factors_multiply_back_and_give_the_inflation(shape, rng):
     k = shape[-1]
     rows = rng.normal(size=(*shape[:-2], 2 * k, k))
@@ -27,8 +27,10 @@ def test_factors_multiply_back_and_give_the_inflation(shape, rng):
     assert_allclose(found.inflation(sizes), truth)
 
 
-def test_singular_matrices_factor_without_harming_their_neighbours():
+@pytest.mark.parametrize("copies", [1, 100])
+def test_singular_matrices_factor_without_harming_their_neighbours(copies):
     cross = np.array([[[4.0, 2], [2, 5]], [[4, 2e3], [2e3, 1e6]], [[9, 0], [0, 0]]])
+    cross = np.tile(cross, (copies, 1, 1))
     found = linalg.factor(cross)
     assert_allclose(found.upper[0], [[2, 1], [0, 2]], 1e-15)
     assert_allclose((found.upper.mT @ found.upper)[1], cross[1], 1e-13)
@@ -41,6 +43,14 @@ def test_a_singular_triangle_does_not_stop_its_batch():
         found = linalg.invert_triangle(np.array([[[2.0, 1], [0, 4]], [[1, 1], [0, 0]]]))
     assert_allclose(found[0], [[0.5, -0.125], [0, 0.25]])
     assert np.isinf(found[1, 1, 1])
+
+
+@pytest.mark.parametrize("shape", [(3, 3), (30, 30), (2, 30, 30)])
+def test_a_singular_triangle_has_no_finite_inverse(shape):
+    upper = np.triu(np.ones(shape))
+    upper[..., 1, 1] = 0
+    with np.errstate(all="ignore"):
+        assert np.isinf(linalg.invert_triangle(upper)[..., 1, 1]).all()
 
 
 def test_a_matrix_made_indefinite_by_rounding_still_factors():

@@ -139,25 +139,6 @@ def test_no_further_pass_is_spent_on_hopeless_data(monkeypatch):
     assert len(passes) == 4  # a pilot and one pass for each
 
 
-def test_suspects_are_named_only_when_they_are_few():
-    X, Y = problem(60, p=12, ones=3)
-    assert not solve_rounded(X, Y, None, None).suspects().any()
-    for parts, named in [([5], [3, 5, 9]), ([0, 1, 2, 4, 5], [])]:
-        X[:, 9] = X[:, parts].sum(1)
-        with np.errstate(all="ignore"):
-            found = solve_rounded(
-                X * np.where(np.arange(12) == 9, 1e6, 1), Y, None, None
-            ).suspects()
-        assert np.flatnonzero(found).tolist() == named
-
-
-def test_a_leading_intercept_is_examined_with_the_suspects():
-    X, Y = problem(60, p=12, ones=0)
-    X[:, 7] = X[:, 4]
-    with np.errstate(all="ignore"):
-        assert np.flatnonzero(solve_rounded(X, Y, None, None).suspects()).tolist() == [0, 4, 7]
-
-
 def test_a_sampled_pilot_weighs_the_prior_in_proportion():
     X, Y = problem(8000, ones=None)
     extra = 90 * np.eye(3, 5) + np.c_[np.zeros((3, 3)), np.full((3, 2), 50.0)]
