@@ -1,13 +1,21 @@
 """Data that Dask holds, and such Datasets a block at a time."""
 
 import itertools
-from collections.abc import Callable, Hashable, Iterable, Iterator
+import operator
+import uuid
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import xarray as xr
 
 from bayeslm.data.labels import Batch, Dims
 from bayeslm.data.request import Input, Missing
+from bayeslm.numerics.linalg import Array
+
+#: For each dim of a grid's cells, the lengths of its blocks.
+Cuts: TypeAlias = Mapping[Hashable, tuple[int, ...]]
 
 
 def is_dask(data: Input) -> bool:
@@ -33,12 +41,8 @@ def each_block(data: xr.Dataset) -> Iterator[xr.Dataset]:
     if not is_lazy(data):
         yield data
         return
-    chunks = data.unify_chunks().chunksizes
-    edges = [itertools.pairwise(np.cumsum([0, *sizes])) for sizes in chunks.values()]
-    for where in itertools.product(*edges):
-        yield data.isel(
-            {dim: slice(*ends) for dim, ends in zip(chunks, where, strict=True)}
-        ).compute()
+    for _, where in _blocks(data.unify_chunks().chunksizes):
+        yield data.isel(where).compute()
 
 
 def lazily(
@@ -49,53 +53,125 @@ def lazily(
     missing: Missing,
 ) -> xr.Dataset:
     """Map ``work(block, missing)`` over blocks that each hold whole cells."""
-    import dask.array
-
-    data = data.unify_chunks()
-    if len(data.chunksizes.get(dim, ())) > 1:
-        # Dask cannot size blocks of text, so all are cut as a grid of numbers would be.
-        dims = (*batch, dim)
-        now = [data.chunksizes.get(d, -1) for d in dims]
-        numbers = dask.array.empty([data.sizes[d] for d in dims], chunks=now)
-        cuts = dict(zip(dims, numbers.rechunk((*["auto"] * len(batch), -1)).chunks, strict=True))
-        lazy = {name: v for name, v in data.variables.items() if v.chunks}
-        data = data.assign({k: v.chunk({d: cuts[d] for d in v.dims}) for k, v in lazy.items()})
     # One cell with one made-up gap shows the result's layout, and finds a bad prior now.
-    corner = data.isel(dict.fromkeys((*batch, dim), slice(1)))
-    gap = {
-        name: (v.dims, np.full(v.shape, np.nan)) for name, v in corner.variables.items() if v.chunks
-    }
-    layout = work(corner.assign(gap), "drop")
-    sizes = dict(layout.sizes) | {d: data.sizes[d] for d in batch}
-    blank = {}
-    for name, v in layout.drop_vars("design").data_vars.items():
-        shape = [sizes[d] for d in v.dims]
-        chunks = [data.chunksizes.get(d, -1) for d in v.dims]
-        blank[name] = (v.dims, dask.array.empty(shape, dtype=v.dtype, chunks=chunks))
-    template = xr.Dataset(blank, layout.drop_dims(batch).coords).assign_coords(
-        Batch.of(data, batch).coords
+    layout = work(stand_in(data, (*batch, dim)), "drop")
+    cuts = cuts_for([data], batch, data.sizes[dim])
+    variables = map_cells(
+        lambda block: work(block, missing), [data], cuts, layout.drop_vars("design")
     )
-    post = _map_blocks(lambda block: work(block, missing).drop_vars("design"), data, dim, template)
-    return post.assign(design=layout.design).assign_attrs(layout.attrs)
+    coords = layout.drop_dims(batch).assign_coords(Batch.of(data, batch).coords).coords
+    return xr.Dataset(variables | {"design": layout.variables["design"]}, coords, layout.attrs)
 
 
-def _map_blocks(
-    work: Callable[[xr.Dataset], xr.Dataset], data: xr.Dataset, dim: str, template: xr.Dataset
-) -> xr.Dataset:
-    """``xarray.map_blocks``, with what it cannot cut sent along whole and cut by position.
+def stand_in(data: xr.Dataset, dims: Dims) -> xr.Dataset:
+    """The first entry along ``dims``, with gaps in place of whatever would have to be computed."""
+    corner = data.isel({dim: slice(1) for dim in dims if dim in data.dims})
+    gaps = {
+        name: (v.dims, np.full(v.shape, *(("NaT", v.dtype) if v.dtype.kind in "Mm" else [np.nan])))
+        for name, v in corner.variables.items()
+        if v.chunks
+    }
+    return corner.assign(gaps)
 
-    That is any variable with one of pandas' own dtypes, and any MultiIndex along ``dim``.
+
+def cuts_for(parts: Sequence[xr.Dataset], cells: Dims, width: int) -> Cuts:
+    """Blocks of whole cells, each of which stands for ``width`` numbers.
+
+    They are the blocks that the parts have, unless those would be too large for Dask.
     """
-    awkward = [
-        name
-        for name, v in data.variables.items()
-        if (v.dims == (dim,) if name in data.xindexes else not isinstance(v.dtype, np.dtype))
-    ]
-    whole = data.drop_vars(data.variables.keys() - set(awkward))
-    places = {f"(place in {d})": (d, np.arange(size)) for d, size in whole.sizes.items()}
+    import dask
+    from dask.array.core import normalize_chunks
+    from dask.utils import parse_bytes
 
-    def rejoined(block: xr.Dataset) -> xr.Dataset:
-        part = whole.isel({d: block[name].values for name, (d, _) in places.items()})
-        return work(block.drop_vars(places).merge(part, compat="override", join="exact"))
+    ends = {dim: {0, parts[0].sizes[dim]} for dim in cells}
+    for variable in (v for part in parts for v in part.variables.values()):
+        for dim, lengths in variable.chunksizes.items():
+            ends.get(dim, set()).update(itertools.accumulate(lengths))
+    cuts = [tuple(np.diff(sorted(each)).tolist()) for each in ends.values()]
+    most = max(parse_bytes(dask.config.get("array.chunk-size")) // (8 * max(width, 1)), 1)
+    if np.prod([max(each) for each in cuts], dtype=float) > most:
+        cuts = normalize_chunks("auto", tuple(map(sum, cuts)), most, "i1", tuple(cuts))
+    return dict(zip(cells, cuts, strict=True))
 
-    return xr.map_blocks(rejoined, data.drop_vars(awkward).assign(places), template=template)
+
+def map_cells(
+    work: Callable[..., xr.Dataset], parts: Sequence[xr.Dataset], cuts: Cuts, layout: xr.Dataset
+) -> dict[Hashable, xr.Variable]:
+    """The variables of ``work(*parts)``, as Dask arrays with one task for each block of cells.
+
+    ``layout`` is what ``work`` gives for one cell. This is not ``xarray.map_blocks``, which takes
+    none of pandas' own dtypes, and may give two jobs on the same data the same name.
+    """
+    from dask.array import Array as DaskArray
+    from dask.highlevelgraph import HighLevelGraph
+
+    name = f"bayeslm-{uuid.uuid4().hex}"
+    lazy = {
+        (i, key): v.copy(data=v.data.rechunk([cuts.get(dim, -1) for dim in v.dims]))
+        for i, part in enumerate(parts)
+        for key, v in part.variables.items()
+        if v.chunks
+    }
+    held = [part.drop_vars([key for j, key in lazy if j == i]) for i, part in enumerate(parts)]
+    slots = [_Slot(i, key, v.dims, key in parts[i].coords) for (i, key), v in lazy.items()]
+    names = list(layout.data_vars)
+
+    def key_of(array: str, dims: Dims, place: Mapping[Hashable, int]) -> tuple[Any, ...]:
+        return array, *(place.get(dim, 0) for dim in dims)
+
+    tasks: dict[Any, Any] = {}
+    picks: list[dict[Any, Any]] = [{} for _ in names]
+    for place, where in _blocks(cuts):
+        own = [part.isel(where, missing_dims="ignore") for part in held]
+        sources = [key_of(v.data.name, v.dims, place) for v in lazy.values()]
+        task = key_of(name, tuple(cuts), place)
+        tasks[task] = (partial(_run, work, own, slots, names), sources)
+        for i, key in enumerate(names):
+            picks[i][key_of(f"{key}-{name}", layout.variables[key].dims, place)] = (
+                operator.getitem,
+                task,
+                i,
+            )
+
+    shared = HighLevelGraph.from_collections(name, tasks, [v.data for v in lazy.values()])
+    variables = {}
+    for key, layer in zip(names, picks, strict=True):
+        one, array = layout.variables[key], f"{key}-{name}"
+        graph = HighLevelGraph(
+            {**shared.layers, array: layer}, {**shared.dependencies, array: {name}}
+        )
+        chunks = [cuts.get(dim, (size,)) for dim, size in one.sizes.items()]
+        variables[key] = xr.Variable(one.dims, DaskArray(graph, array, chunks, one.dtype))
+    return variables
+
+
+class _Slot(NamedTuple):
+    """Where a computed array belongs."""
+
+    part: int
+    name: Hashable
+    dims: Dims
+    is_coord: bool
+
+
+def _run(
+    work: Callable[..., xr.Dataset],
+    parts: list[xr.Dataset],
+    slots: list[_Slot],
+    names: list[Hashable],
+    arrays: list[Array],
+) -> list[Array]:
+    parts = [part.copy() for part in parts]
+    for slot, values in zip(slots, arrays, strict=True):
+        part = parts[slot.part]
+        (part.coords if slot.is_coord else part)[slot.name] = (slot.dims, values)
+    out = work(*parts)
+    return [out.variables[name].values for name in names]
+
+
+def _blocks(cuts: Cuts) -> Iterator[tuple[dict[Hashable, int], dict[Hashable, slice]]]:
+    """Each block's number along each dim, and its slice."""
+    edges = {dim: [0, *itertools.accumulate(lengths)] for dim, lengths in cuts.items()}
+    for numbers in np.ndindex(*map(len, cuts.values())):
+        place = dict(zip(cuts, numbers, strict=True))
+        yield place, {dim: slice(*edges[dim][i : i + 2]) for dim, i in place.items()}

@@ -1,7 +1,7 @@
 """Any result, read back: its labels, its record, and the kind that knows the rest."""
 
 import zlib
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 import xarray as xr
 
 from bayeslm.conjugate.blocks import Sparse
+from bayeslm.conjugate.law import Conjugate
 from bayeslm.conjugate.marginals import Columns
 from bayeslm.conjugate.posterior import Basis, Posterior
 from bayeslm.data.arguments import positions, term_names
@@ -23,6 +24,8 @@ from bayeslm.results.record import Record, read_record
 from bayeslm.results.stack import Part, stack
 
 KINDS: dict[str, "Kind"] = {}
+#: An attribute of each block of a lazy grid: how many regressions the whole grid has.
+GRID_SIZE = "(grid size)"
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,7 @@ class Kind:
     """How to read one model's results. Making one registers it under its ``name``.
 
     Only ``read`` is needed; what is left out is done as for a plain regression. Each
-    function sees one regression, unless the kind is ``batched``.
+    function sees one regression, unless the kind is ``batched``; a ``basis`` always does.
     """
 
     name: str
@@ -44,6 +47,10 @@ class Kind:
     leave_one_out: Callable[["Result", Regression], Columns] | None = None
     #: The basis of a sparse matrix times the rows, if their means are not all in ``A B``.
     mixed: Callable[["Result", Regression, Sparse], Basis] | None = field(
+        default=None, kw_only=True
+    )
+    #: The basis at some of the nodes, if that at all of them may be large.
+    basis_at: Callable[["Result", Regression, slice], Basis] | None = field(
         default=None, kw_only=True
     )
     #: If the noise varies by row, each row's sigma, with an interval of some probability.
@@ -144,6 +151,15 @@ class Result:
         """Whether it stands for a regression that had no posterior."""
         return bool(np.isnan(self.source.variables["coef"].data).all())
 
+    @property
+    def grid_size(self) -> int:
+        """How many regressions it has; or if it is a block, how many its grid has."""
+        return int(self.source.attrs.get(GRID_SIZE, np.prod(self.batch.shape)))
+
+    @property
+    def _is_void_block(self) -> bool:
+        return GRID_SIZE in self.source.attrs and self.is_void
+
     def require(self, action: str) -> None:
         """Refuse an ``action`` that has no meaning for this kind."""
         if reason := self.kind.refuses.get(action):
@@ -187,36 +203,51 @@ class Result:
     def _changed(self, post: xr.Dataset) -> "Result":
         return self if post is self.source else unpack(post)
 
+    def reads_at_once(self, rows: Regression | None) -> bool:
+        """Whether its regressions can be worked on together, with these rows or with none."""
+        return self.kind.batched and (rows is None or self.kind.basis is None)
+
     def each(self, work: Callable[..., Variables], rows: Regression | None = None) -> Variables:
         """What ``work(result[, rows])`` gives; for each regression, unless batched."""
-        if self.kind.batched:
+        if self.reads_at_once(rows) and not self._is_void_block:
             return work(self) if rows is None else work(self, rows)
         return self.one_by_one(work, rows)
 
     def one_by_one(
         self, work: Callable[..., Variables], rows: Regression | None = None
     ) -> Variables:
-        """The same for any kind. Each regression sees its own rows, or else all of them."""
-        given = () if rows is None else (rows,)
+        """The same for any kind."""
         if not self.batch.dims:
-            return work(self, *given)
+            return work(self) if rows is None else work(self, rows)
+        parts = [
+            Part(tuple(one.place.values()), work(one) if own is None else work(one, own), where)
+            for one, own, where in self.singles(rows)
+        ]
+        sizes: dict[Hashable, int] = {"obs": len(rows.index)} if rows else {}
+        return stack(parts, self.batch, sizes, rows is not None and rows.cell is not None)
+
+    def singles(
+        self, rows: Regression | None
+    ) -> Iterator[tuple["Result", Regression | None, dict[Hashable, Array]]]:
+        """Each regression that has a posterior; its own rows, or else all; and where those lie."""
         cells = rows.cells() if rows and rows.batch.dims else ()
-        own = {place: (obs, its_rows) for place, obs, its_rows in cells}
-        parts = []
+        own: dict[tuple[int, ...], tuple[Regression | None, dict[Hashable, Array]]] = {
+            place: (its_rows, {"obs": obs}) for place, obs, its_rows in cells
+        }
+        found = False
         for place in np.ndindex(self.batch.shape):
             where = dict(zip(self.batch.dims, place, strict=True))
             one = replace(unpack(self.source.isel(where)), place=where)
-            if one.is_void:
-                continue
-            if own:
-                obs, its_rows = own[place]
-                parts.append(Part(place, work(one, its_rows), {"obs": obs}))
-            else:
-                parts.append(Part(place, work(one, *given)))
-        if not parts:
+            its_rows, its_obs = own.get(place, (rows, {}))
+            # A block may be all sea. One cell of NaN then gives the variables their shapes.
+            if not any(place) and self._is_void_block:
+                yield replace(one, kind=_VOID), its_rows, its_obs
+                return
+            if not one.is_void:
+                found = True
+                yield one, its_rows, its_obs
+        if not found:
             raise ValueError("none of these regressions has a posterior")
-        sizes: dict[Hashable, int] = {"obs": len(rows.index)} if rows else {}
-        return stack(parts, self.batch, sizes, rows is not None and rows.cell is not None)
 
     def over(self, core: Dims, columns: Columns) -> Variables:
         """Variables that each run over the batch and then over ``core``."""
@@ -245,8 +276,16 @@ class Result:
         return build(variables, labels, [batch.coords, obs], absent)
 
 
-def unpack(post: xr.Dataset) -> Result:
-    """Read the labels and the kind of any result."""
+def _void_law(result: Result) -> Conjugate:
+    p, q = len(result.terms), len(result.responses)
+    return Conjugate(*(np.full(shape, np.nan) for shape in [(p, q), (p, p), (q, q), ()]))
+
+
+_VOID = KINDS.pop(Kind("void", _void_law, batched=True).name)  # no saved result is of this kind
+
+
+def unpack(post: xr.Dataset, *, load: bool = True) -> Result:
+    """Read the labels and the kind of any result, and ``load`` it if it is lazy."""
     if not isinstance(post, xr.Dataset):
         raise TypeError(
             f"expected a posterior, which is an xarray Dataset; got {type(post).__name__}"
@@ -265,7 +304,7 @@ def unpack(post: xr.Dataset) -> Result:
     if slashed := [name for name in (*post.dims, *post.coords) if name != plain_name(name)]:
         post = post.rename(dict(zip(slashed, group_dims(slashed), strict=True)))
     coef = _variable(post, "coef")  # after the format's check, as a newer one may lack it
-    if not isinstance(coef.data, np.ndarray):
+    if load and not isinstance(coef.data, np.ndarray):
         post = post.compute()  # once, and not again for each variable
     design = records[0].design
     terms = _labels(post, "term", design.terms)

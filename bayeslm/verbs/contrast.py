@@ -3,16 +3,20 @@
 import numpy as np
 import xarray as xr
 
-from bayeslm.conjugate.posterior import Basis
+from bayeslm.conjugate.marginals import Columns
+from bayeslm.conjugate.posterior import Basis, Posterior
 from bayeslm.conjugate.together import joint_draws, widened
 from bayeslm.data.combinations import read_combinations
 from bayeslm.data.request import Input
 from bayeslm.messages import number
+from bayeslm.numerics.linalg import Array
+from bayeslm.results.cellwise import cellwise
 from bayeslm.results.dataset import Variables
 from bayeslm.results.result import Result, unpack
 from bayeslm.verbs.summary import tabulate
 
 
+@cellwise
 def contrast(
     post: xr.Dataset,
     spec: Input,
@@ -42,7 +46,7 @@ def contrast(
     Returns
     -------
     xarray.Dataset
-        The variables of :func:`summary`, over ``contrast``.
+        The variables of :func:`summary`, over ``contrast``; lazy if those would be.
 
     Examples
     --------
@@ -67,9 +71,26 @@ def contrast(
         law, offset = one.posterior.combine(terms.weights, across), terms.constants[:, None]
         columns = tabulate(law.linear(None, offset), prob)
         if simultaneous:
-            basis = Basis(np.eye(len(offset)), np.ones(len(offset)), offset)
-            values = joint_draws(law, basis, columns["se"].size + len(one.terms))
-            columns = widened(columns, values, prob)
+            columns = _together(one, law, offset, columns, prob)
         return one.over(("contrast", "response"), columns)
 
     return result.labelled(result.each(work), prob=prob, contrast=terms.names, response=names)
+
+
+def _together(
+    result: Result, law: Posterior, offset: Array, columns: Columns, prob: float
+) -> Columns:
+    """Widened intervals. Each regression has the same seed, so a grid's blocks do not matter."""
+    basis = Basis(np.eye(len(offset)), np.ones(len(offset)), offset)
+    shape = columns["se"].shape
+    size = (result.grid_size if result.batch.dims else 1) * shape[-2] * shape[-1] + len(
+        result.terms
+    )
+    if not result.batch.dims:
+        return widened(columns, joint_draws(law, basis, size), prob)
+    flat = {name: a.reshape(-1, *shape[-2:]).copy() for name, a in columns.items()}
+    for cell in np.flatnonzero(~np.isnan(flat["estimate"]).all((1, 2)))[:, None]:
+        own = {name: a[cell] for name, a in flat.items()}
+        for name, values in widened(own, joint_draws(law.take(cell), basis, size), prob).items():
+            flat[name][cell] = values
+    return {name: a.reshape(shape) for name, a in flat.items()}

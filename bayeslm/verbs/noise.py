@@ -6,16 +6,16 @@ import numpy as np
 import xarray as xr
 
 from bayeslm.conjugate.marginals import Columns
-from bayeslm.conjugate.posterior import Basis, Posterior
 from bayeslm.data.regression import Regression
 from bayeslm.data.request import Input
 from bayeslm.messages import number
-from bayeslm.numerics.linalg import Array
+from bayeslm.results.cellwise import cellwise
 from bayeslm.results.dataset import Variables
 from bayeslm.results.result import Result, unpack
-from bayeslm.results.rows import map_rows, new_rows, row_dims
+from bayeslm.results.rows import new_rows, row_dims
 
 
+@cellwise
 def noise(post: xr.Dataset, new: Input = None, *, prob: float = 0.95) -> xr.Dataset:
     """Summarise the posterior of the noise's standard deviation, sigma.
 
@@ -39,6 +39,7 @@ def noise(post: xr.Dataset, new: Input = None, *, prob: float = 0.95) -> xr.Data
         and the interval ``lower`` to ``upper``. With several
         responses also ``noise_cov`` and ``noise_precision``, the means of the noise
         covariance and of its inverse, over ``response`` and ``response2``.
+        They are lazy if Dask holds a grid's posterior.
 
     Examples
     --------
@@ -70,15 +71,20 @@ def _at_rows(result: Result, new: Input, prob: float) -> xr.Dataset:
         design = replace(design, formula="_ ~ 1", terms=["Intercept"], dot=[])
     rows = new_rows(result, new, weighted=False, design=design if design.formula else None)
 
-    def describe(posterior: Posterior, basis: Basis, Y: Array) -> Columns:
-        scale = np.sqrt(basis.noise)[..., None]
-        return {name: a[..., None, :] * scale for name, a in posterior.noise(prob).items()}
-
     def work(one: Result, rows: Regression) -> Variables:
         if one.kind.noise and design.noise and len(design.parsed.noise) > 1:
             columns = one.kind.noise(one, rows, prob)
         else:
-            columns = map_rows(describe, one.posterior, Basis(rows.X, rows.variance), rows)
+            columns = _scaled(one.posterior.noise(prob), rows)
         return {name: ((*row_dims(one, rows), "response"), a) for name, a in columns.items()}
 
     return result.labelled(result.each(work, rows), rows)
+
+
+def _scaled(sigma: Columns, rows: Regression) -> Columns:
+    """Each regression's sigma (..., q), for each of the rows (..., n, q)."""
+    scale = np.sqrt(rows.variance)[..., None]
+    if rows.cell is None:
+        return {name: a[..., None, :] * scale for name, a in sigma.items()}
+    own = rows.cell.clip(0)
+    return {name: a.reshape(-1, a.shape[-1])[own] * scale for name, a in sigma.items()}

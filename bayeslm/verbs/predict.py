@@ -12,12 +12,14 @@ from bayeslm.data.request import Input
 from bayeslm.messages import number, one_of
 from bayeslm.numerics.linalg import Array
 from bayeslm.numerics.threads import blocks
+from bayeslm.results.cellwise import cellwise
 from bayeslm.results.dataset import Variables
 from bayeslm.results.logs import Back, Logs, medians
 from bayeslm.results.result import Result, unpack
 from bayeslm.results.rows import basis_of, map_rows, new_rows, row_dims, with_offset
 
 
+@cellwise
 def predict(
     post: xr.Dataset,
     new: Input,
@@ -55,7 +57,8 @@ def predict(
     xarray.Dataset
         ``estimate``, ``se``, ``sd``, ``lower`` and ``upper`` as in :func:`summary`,
         over ``obs``, which keeps the rows' labels in a form that can be saved. For a Dataset
-        or a DataArray they are over its own dims instead.
+        or a DataArray they are over its own dims instead. They are lazy if Dask holds a grid's
+        posterior, or a Dataset over its cells.
 
     Examples
     --------
@@ -88,7 +91,8 @@ def predict(
 
     if logs is None:
         return result.labelled(result.each(work, rows), rows)
-    return result.labelled(result.one_by_one(work, rows), rows, statistic=back, response=logs.names)
+    variables = result.one_by_one(work, rows) if back == "mean" else result.each(work, rows)
+    return result.labelled(variables, rows, statistic=back, response=logs.names)
 
 
 def _lognormal(result: Result, rows: Regression, logs: Logs, prob: float) -> Columns:

@@ -5,10 +5,12 @@ import xarray as xr
 
 from bayeslm.conjugate.marginals import Columns, Marginals, Sampled
 from bayeslm.messages import listing, number
+from bayeslm.results.cellwise import cellwise
 from bayeslm.results.dataset import COEF, DRAWS
 from bayeslm.results.result import unpack
 
 
+@cellwise
 def summary(post: xr.Dataset | xr.DataArray, *, prob: float = 0.95) -> xr.Dataset:
     """Summarise each coefficient's posterior.
 
@@ -31,6 +33,7 @@ def summary(post: xr.Dataset | xr.DataArray, *, prob: float = 0.95) -> xr.Datase
         the flat prior is the classical standard error; the standard deviation ``sd``,
         infinite if ``df <= 2`` and NaN if ``df <= 1``; the interval ``lower`` to
         ``upper``, which holds ``interval_pct`` percent; and ``prob_positive``.
+        They are lazy if Dask holds a grid's posterior.
 
     Examples
     --------
