@@ -31,11 +31,10 @@ class Clusters(Draws):
         pooled = np.concatenate(list(np.moveaxis(weight**0.5 * each.noise_root, 2, 0)), -1)
         return cls((weight * each.coef).sum(2), square_root(pooled), each=each, share=share)
 
-    def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> Self:
+    def at(self, places: Array) -> Self:
         """See :class:`Draws`."""
-        drawn = super().draw(shape, rng)
-        share = self.share.reshape(self.components, -1)[drawn.node]
-        return replace(drawn, each=self.each.draw(shape, rng), share=share)
+        share = self.share.reshape(self.components, -1)[places]
+        return replace(super().at(places), each=self.each.at(places), share=share)
 
     def chains(self, part: slice) -> Self:
         """See :class:`Draws`."""

@@ -39,6 +39,12 @@ class Draws(Posterior):
         node = None if self.node is None else self.node[part]
         return replace(self, coef=self.coef[part], noise_root=self.noise_root[part], node=node)
 
+    def at(self, places: Array) -> Self:
+        """The draws at ``places`` (chain, draw), which count along the chains joined end to end."""
+        index = np.unravel_index(places, self.coef.shape[:2])
+        node = places if self.node is None else self.node[index]
+        return replace(self, coef=self.coef[index], noise_root=self.noise_root[index], node=node)
+
     def take(self, cells: Array) -> Self:
         """See :class:`Posterior`."""
         index: tuple[Any, ...] = (
@@ -96,9 +102,7 @@ class Draws(Posterior):
     def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> Self:
         """Its own draws at even steps, in order; they repeat if more are asked for."""
         count = int(np.prod(shape))
-        places = (np.arange(count) * self.components // count).reshape(shape)
-        index = np.unravel_index(places, self.coef.shape[:2])
-        return replace(self, coef=self.coef[index], noise_root=self.noise_root[index], node=places)
+        return self.at(np.arange(count).reshape(shape) * self.components // count)
 
     def leave_one_out(self, basis: Basis, Y: Array) -> Columns:
         """By weighting each draw with one over the row's likelihood; see ``pareto_k``."""

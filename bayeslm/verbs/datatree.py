@@ -44,6 +44,12 @@ def to_datatree(
         ``log_likelihood`` and ``observed_data``. These three each hold one variable,
         named for the response, or ``y`` if there are several.
 
+    Raises
+    ------
+    ValueError
+        If it would need over 4 GB, as 4,000 draws do at about 57,000 rows. The message says
+        how many draws would fit.
+
     Examples
     --------
     >>> import bayeslm as blm
@@ -60,7 +66,8 @@ def to_datatree(
     result.require("to_datatree with data")
     result = result.whole("pair draws with the data")
     rows = replace(fitted_rows(result, data, weights), layout=None)  # ArviZ takes no gaps
-    drawn = labelled_draws(result, rows, chains, draws, rng)
+    remedy = "leave out the data, for the group 'posterior' alone"
+    drawn = labelled_draws(result, rows, chains, draws, rng, remedy=remedy)
     groups = {"posterior": drawn.drop_dims("obs")}
     dims, shape = drawn.predicted.dims[2:], drawn.predicted.shape[2:]
     Y = rows.Y + rows.shift

@@ -191,6 +191,7 @@ MULTILEVEL = Kind(
     _leave_one_out,
     noise=rows.noise_at,
     mixed=rows.basis,
+    basis_at=rows.basis_at,
     refuses={
         "prior=": "its coefficients leave out its groups, smooths and noise. Fit all the rows "
         "together"

@@ -114,8 +114,18 @@ def basis(result: Result, rows: Regression, mix: Sparse | None = None) -> Basis:
 
     Such an average is over the whole population of any grouping whose column is absent.
     """
-    stored, inputs, n = Stored.read(result), rows.inputs, len(rows.index)
-    parts = stored.parts
+    return _basis(Stored.read(result), rows, mix)
+
+
+def basis_at(result: Result, rows: Regression, nodes: slice) -> Basis:
+    """The same at some of the nodes."""
+    stored = Stored.read(result)
+    sums = stored.sums[nodes] if len(stored.sums) > 1 else stored.sums
+    return _basis(stored._replace(z=stored.z[nodes], sums=sums), rows, None)
+
+
+def _basis(stored: Stored, rows: Regression, mix: Sparse | None) -> Basis:
+    parts, inputs, n = stored.parts, rows.inputs, len(rows.index)
     grouped = []
     for each in parts.groupings:
         level = levels_of(each, inputs, n)
