@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import xarray as xr
 from scipy.linalg import lapack
-from scipy.spatial.distance import cdist
 
 from bayeslm.conjugate.blocks import Sparse, by_rows
 from bayeslm.conjugate.evidence import log_evidence
@@ -32,13 +32,8 @@ from bayeslm.messages import (
 )
 from bayeslm.models.each import fit_each
 from bayeslm.models.existence import checked_prior
-from bayeslm.numerics.linalg import (
-    Array,
-    invert_triangle,
-    log_det,
-    norms,
-    squares,
-)
+from bayeslm.models.kernels import MATERN, Process, Whitener
+from bayeslm.numerics.linalg import Array, norms, squares
 from bayeslm.numerics.threads import BLOCK, blocks, in_threads
 from bayeslm.priors import Prior
 from bayeslm.priors.earlier import as_prior
@@ -51,8 +46,8 @@ from bayeslm.results.result import Kind, Result
 from bayeslm.results.rows import other_rows, read_beside
 
 _LOUDEST = 1e4  # past this amplitude the noise is lost in rounding
-_SEARCHED = 500  # the most rows on which several peaks are climbed
-_KERNELS = ("squared_exponential", "matern12", "matern32", "matern52", "periodic")
+_SEARCHED = (500, 300)  # the most rows that are all searched for peaks: with one input, and more
+_KERNELS = ("squared_exponential", *MATERN, "periodic")
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,8 +180,7 @@ def gp(
                 "name them with over="
             )
         rows = checked_prior(data, belief)
-        process = _Process(kinds, _points(data), Observations(data.X, data.Y, data.w))
-        free = _Free(process, np.array(given), names)
+        free = _Free(data, kinds, np.array(given))
         with ticker(None, "step", progress) as tick:
             integral = integrate(free.family(rows), rows, tick)
         middle = [integral.quantiles[name][len(SCORES) // 2] for name in free.names]
@@ -221,92 +215,43 @@ def _table(data: Regression) -> Array:
     return np.column_stack([data.w, _points(data), data.X, data.Y])
 
 
-def _covariance(kind: str, settings: Array, a: Array, b: Array) -> Array:
-    """Over sigma**2, between points (n, d), for an amplitude, d lengths and d periods."""
-    lengths, periods = settings[1:].reshape(2, -1)
-    if kind == "periodic":
-        # On a circle the chord is twice the sine of half the angle.
-        angles = (2 * np.pi / periods * points for points in (a, b))
-        a, b = (np.hstack([np.cos(angle), np.sin(angle)]) for angle in angles)
-        lengths = np.tile(lengths, 2)
-    origin = a[:1]  # taken off first, so that dates keep their digits
-    squared: Array = cdist((a - origin) / lengths, (b - origin) / lengths, "sqeuclidean")
-    # Clipping spares subnormal numbers, which are slow.
-    if not kind.startswith("matern"):
-        squared *= -0.5
-        correlation = np.exp(squared.clip(-200, out=squared), out=squared)
-    else:
-        order = int(kind[-2])
-        r = np.sqrt(order * squared).clip(0, 200)
-        correlation = np.exp(-r) * (
-            1 if order == 1 else 1 + r if order == 3 else 1 + r * (1 + r / 3)
-        )
-    correlation *= settings[0] ** 2
-    return np.asarray(correlation)
+def _each(
+    process: Process, work: Callable[[Array], tuple[Array, ...]], settings: Array
+) -> list[Array]:
+    """The arrays that ``work`` gives at each of many ``settings``, stacked."""
+    # A large factorisation keeps the cores busy by itself, and fills the memory.
+    shared = 100 < len(process.points) < 1500
+    parts = in_threads(work, list(settings)) if shared else map(work, settings)
+    return [np.array(arrays) for arrays in zip(*parts, strict=True)]
 
 
-class _Process(NamedTuple):
-    """Kernels that add, and the rows. ``settings`` below hold a row for each kernel."""
+def _update(
+    process: Process, rows: Array, p: int, settings: Array, prior: PriorRows
+) -> tuple[Conjugate, Array]:
+    """The mean's posterior and the log evidence (thm-gp-evidence), at each of ``settings``."""
 
-    kinds: list[str]
-    points: Array
-    rows: Observations
+    def whitened(own: Array) -> tuple[Array, ...]:
+        whitener = process.whitener(own)
+        return whitener.times(rows), np.asarray(2 * whitener.log_det)
 
-    def between(self, settings: Array, others: Array) -> Array:
-        """The covariance over sigma**2 of the function at the rows and at other points."""
-        pairs = zip(self.kinds, settings, strict=True)
-        parts = (_covariance(kind, own, self.points, others) for kind, own in pairs)
-        return sum(parts, next(parts))
-
-    def whiten(self, settings: Array) -> tuple[Array, Array, Array]:
-        """The lower Cholesky triangle of the rows' covariance, and X and Y divided by it."""
-        X, Y, weights = self.rows
-        total = self.between(settings, self.points)
-        total.flat[:: len(total) + 1] += 1 / np.asarray(weights)
-        lower, failed = lapack.dpotrf(total.T, lower=True, overwrite_a=True)
-        if failed:
-            raise ValueError(
-                "the kernel's amplitude is so large that the noise is lost in rounding"
-            )
-        white = lapack.dtrtrs(lower, np.hstack([X, Y]), lower=True)[0]
-        return lower, white[:, : X.shape[1]], white[:, X.shape[1] :]
-
-    def each(self, work: Callable[[Array], tuple[Array, ...]], settings: Array) -> list[Array]:
-        """The arrays that ``work`` gives at each of many ``settings``, stacked."""
-        # A large factorisation keeps the cores busy by itself, and fills the memory.
-        parts = (
-            in_threads(work, list(settings))
-            if 100 < len(self.points) < 1500
-            else map(work, settings)
-        )
-        return [np.array(arrays) for arrays in zip(*parts, strict=True)]
-
-    def update(self, settings: Array, prior: PriorRows) -> tuple[Conjugate, Array]:
-        """The mean's posterior and the log evidence (thm-gp-evidence), at each of ``settings``."""
-
-        def whitened(own: Array) -> tuple[Array, ...]:
-            lower, X, Y = self.whiten(own)
-            return X, Y, -2 * log_det(lower)
-
-        X, Y, log_det_weights = self.each(whitened, settings)
-        law, R = update(Observations(X, Y), prior)
-        evidence = log_evidence(R, prior, np.asarray(len(self.points)), log_det_weights)
-        return law, np.where(R.dependent.any(1), -np.inf, evidence)
+    white, log_det_weights = _each(process, whitened, settings)
+    law, R = update(Observations(white[..., :p], white[..., p:]), prior)
+    evidence = log_evidence(R, prior, np.asarray(len(rows)), log_det_weights)
+    return law, np.where(R.dependent.any(1), -np.inf, evidence)
 
 
 class _Free:
     """The settings that are NaN among those ``given``, reached by their logs in natural units."""
 
-    def __init__(self, process: _Process, given: Array, inputs: list[str]) -> None:
-        self.process, self.given, self.inputs = process, given, inputs
+    def __init__(self, data: Regression, kinds: list[str], given: Array) -> None:
+        self.data, self.kinds, self.given = data, kinds, given
+        self.inputs, self.points = list(data.inputs), _points(data)
         self.free = np.isnan(given)
-        self.span = np.ptp(process.points, axis=0)
-        self.gap = np.array([np.median(np.diff(np.unique(x))) for x in process.points.T])
-        self.periodic = np.equal(process.kinds, "periodic")[:, None]
-        self.noise = noise = (
-            float(np.mean(np.asarray(process.rows.weights))) ** -0.5
-        )  # a typical row's
-        self.units = self._pick(2 * noise, 0.3 * len(inputs) ** 0.5 * self.span, 1, self.span)
+        self.span = np.ptp(self.points, axis=0)
+        self.gap = np.array([np.median(np.diff(np.unique(x))) for x in self.points.T])
+        self.periodic = np.equal(kinds, "periodic")[:, None]
+        self.noise = noise = float(data.w.mean()) ** -0.5  # a typical row's
+        self.units = self._pick(2 * noise, 0.3 * len(self.inputs) ** 0.5 * self.span, 1, self.span)
         self.is_amplitude, self.is_period = self._pick(1, 0, 0, 0) > 0, self._pick(0, 0, 0, 1) > 0
         least = self._pick(1e-6 * noise, 1e-3 * self.gap, 1e-3, np.minimum(2 * self.gap, self.span))
         most = self._pick(5 * _LOUDEST * noise, 1e6 * self.span, 1e6, 2 * self.span)
@@ -332,21 +277,22 @@ class _Free:
 
     def family(self, prior: PriorRows) -> Family:
         """With as many nodes as the rows allow."""
-        n, count = len(self.process.points), len(self.units)
-        starts = self._starts()
-        if n > _SEARCHED and count:
-            # The peaks of a sample of the rows cost little, and leave a short climb.
-            rows = np.random.default_rng(0).choice(n, _SEARCHED * 2 // 3, replace=False)
-            some = Observations._make(np.asarray(a)[rows] for a in self.process.rows)
-            cheap = _Process(self.process.kinds, self.process.points[rows], some)
-            starts = np.vstack([starts, peak_settings(self._family(cheap, starts), prior)])
-        family = self._family(self.process, starts)
+        (n, d), count = self.points.shape, len(self.units)
+        starts, climbs = self._starts(), Family._field_defaults["climbs"]
+        if n > _SEARCHED[d > 1] and count:
+            # The peaks of a sample of the rows cost little, and leave short climbs.
+            size = _SEARCHED[0] * 2 // 3 if n > _SEARCHED[0] else n // 2
+            some = np.random.default_rng(0).choice(n, size, replace=False)
+            peaks = peak_settings(self._family(self.data.take(some), starts), prior)
+            starts, climbs = np.vstack([starts, peaks]), 1 if n > _SEARCHED[0] else len(peaks)
         budget = np.clip(1e10 / (n**3 / 3 + 60 * n**2 * len(self.given)), 8 * count, 1000)
-        return family._replace(budget=int(budget), climbs=1 if n > _SEARCHED else family.climbs)
+        return self._family(self.data, starts)._replace(budget=int(budget), climbs=climbs)
 
-    def _family(self, process: _Process, starts: Array) -> Family:
+    def _family(self, data: Regression, starts: Array) -> Family:
+        process = Process(self.kinds, _points(data), data.w)
+        rows, p = np.hstack([data.X, data.Y]), data.X.shape[1]
         return Family(
-            lambda z, prior: process.update(self.settings(z), prior),
+            lambda z, prior: _update(process, rows, p, self.settings(z), prior),
             starts,
             self.bounds,
             self._log_prior,
@@ -395,9 +341,9 @@ class _Free:
         """For each input, the strongest wave beside a stiff or a supple trend; and its double."""
         from scipy.signal import lombscargle  # slow to import, and needed only here
 
-        X, Y, _ = self.process.rows
+        X, Y = self.data.X, self.data.Y
         periods = np.empty((3, len(self.span)))
-        for j, x in enumerate(self.process.points.T):
+        for j, x in enumerate(self.points.T):
             x = 2 * (x - x.min()) / self.span[j] - 1
             cycles = np.arange(1.5, max(min(self.span[j] / self.gap[j] / 2, 1000), 4), 0.1)
             for i, degree in enumerate(np.minimum([1, 6, 20], len(x) // 5)):
@@ -412,8 +358,8 @@ def _fitted_table(result: Result) -> Array:
     return np.asarray(table[table[:, 0] > 0])  # less the padding that a batch gives it
 
 
-def _process(result: Result, table: Array) -> tuple[_Process, Array]:
-    """The result's kernels on a ``table`` of rows, and their settings at each node."""
+def _process(result: Result, table: Array) -> tuple[Process, Array, Array]:
+    """The result's kernels on a ``table`` of rows, their settings at each node, and [X, Y]."""
     options = result.record.options
     d, p = len(options["over"]), len(result.terms)
     w, points, X, Y = np.split(table, [1, 1 + d, 1 + d + p], axis=1)
@@ -423,8 +369,8 @@ def _process(result: Result, table: Array) -> tuple[_Process, Array]:
         raise ValueError("cannot predict: this posterior lacks some of its kernels or inputs")
     if has_nodes(result):
         settings = at_nodes(result, "node_kernels", ("kernel", "kernel_axis"))
-    rows = Observations(X, Y[:, result.response_places], w[:, 0])
-    return _Process(options["kernels"], points, rows), settings
+    rows = np.hstack([X, Y[:, result.response_places]])
+    return Process(options["kernels"], points, w[:, 0]), settings, rows
 
 
 def _rows(result: Result, data: Input, request: Request) -> Regression:
@@ -433,67 +379,82 @@ def _rows(result: Result, data: Input, request: Request) -> Regression:
 
 def _basis(result: Result, rows: Regression) -> Basis:
     """The linear mean plus the function, given the fitted rows."""
-    process, settings = _process(result, _fitted_table(result))
-    points = _points(rows)
-    size = len(settings) * len(points) * (rows.X.shape[1] + len(result.responses) + 2.0)
+    process, settings, fitted = _process(result, _fitted_table(result))
+    points, p = _points(rows), rows.X.shape[1]
+    size = len(settings) * len(points) * (p + len(result.responses) + 2.0)
     check_entries(2 * size, "the function at every node", "predict fewer rows at a time")
 
-    def loads(own: Array, lower: Array, part: slice) -> Array:
-        return np.asarray(lapack.dtrtrs(lower, process.between(own, points[part]), lower=True)[0].T)
+    def loads(own: Array, whitener: Whitener, part: slice) -> Array:
+        return whitener.times(process.between(own, points[part], process.points).T).T
 
     def conditioned(own: Array) -> tuple[Array, ...]:
-        lower, X, Y = process.whiten(own)
-        parts = (loads(own, lower, part) for part in blocks(len(points), 16 * BLOCK // len(X)))
-        explained = ((each @ X, each @ Y, squares(each)) for each in parts)
-        of_X, of_Y, of_variance = map(np.concatenate, zip(*explained, strict=True))
-        return rows.X - of_X, rows.variance, of_Y, ((own[:, 0] ** 2).sum() - of_variance).clip(0)
+        whitener = process.whitener(own)
+        white, step = whitener.times(fitted), max(BLOCK // len(fitted), 256)
+        parts = (loads(own, whitener, part) for part in blocks(len(points), step))
+        explained = ((each @ white, squares(each)) for each in parts)
+        of_rows, of_variance = map(np.concatenate, zip(*explained, strict=True))
+        variance = ((own[:, 0] ** 2).sum() - of_variance).clip(0)
+        return rows.X - of_rows[:, :p], rows.variance, of_rows[:, p:], variance
 
-    def shocks(node: int, count: int, rng: np.random.Generator) -> Array:
+    @lru_cache(1)
+    def root(node: int) -> tuple[Array, Array]:
         if len(points) > MOST_KERNEL_ROWS:
             raise ValueError(
                 f"a function is drawn at {MOST_KERNEL_ROWS:,} rows at most, and there are "
                 f"{len(points):,}; use a coarser grid, or predict"
             )
-        own = settings[node]
-        known = loads(own, process.whiten(own)[0], slice(None))
-        left = process._replace(points=np.nan_to_num(points)).between(own, points) - known @ known.T
+        own, parts = settings[node], blocks(len(points), 256)
+        whitener = process.whitener(own)
+        known, left = np.empty((len(points), len(fitted))), np.empty((len(points), len(points)))
+        for part in parts:
+            known[part] = loads(own, whitener, part)
+            so_far = slice(part.stop)  # only one triangle is read
+            block = process.between(own, points[so_far], points[part])
+            left[so_far, part] = np.nan_to_num(block - known[so_far] @ known[part].T)
         # Pivoting copes with a smooth function's covariance, which is all but singular.
-        pivoted, order, rank, _ = lapack.dpstrf(np.nan_to_num(left), lower=True)
-        return np.asarray(
-            rng.standard_normal((count, rank)) @ np.tril(pivoted)[np.argsort(order), :rank].T
-        )
+        pivoted, order, rank, _ = lapack.dpstrf(left.T, lower=True, overwrite_a=True)
+        for j in range(rank):
+            pivoted[:j, j] = 0.0
+        return pivoted[:, :rank], np.argsort(order)
 
-    A, noise, offset, variance = process.each(conditioned, settings)
+    def shocks(node: int, count: int, rng: np.random.Generator) -> Array:
+        lower, places = root(node)
+        return np.asarray((rng.standard_normal((count, lower.shape[1])) @ lower.T)[:, places])
+
+    A, noise, offset, variance = _each(process, conditioned, settings)
     basis = Basis(A, noise, offset, variance, shocks if len(points) else None)
     return basis._replace(by_node=True) if len(settings) > 1 else basis.indexed(lambda a: a[0])
 
 
 def _mixed(result: Result, rows: Regression, mix: Sparse) -> Basis:
     """The same for combinations of rows, whose functions' values are correlated."""
-    process, settings = _process(result, _fitted_table(result))
+    process, settings, fitted = _process(result, _fitted_table(result))
     points, where = np.unique(_points(rows), axis=0, return_inverse=True)
-    X = mix @ rows.X
+    X, p = mix @ rows.X, rows.X.shape[1]
     mix = (mix @ by_rows(where.reshape(-1, 1), np.ones(len(where)), len(points))).tocsc()
 
     def against(own: Array, others: Array) -> Array:
         """The covariance of the function at ``others`` with each combination."""
-        there, parts = (
-            process._replace(points=others),
-            blocks(len(points), 16 * BLOCK // len(others)),
-        )
-        return np.asarray(sum(there.between(own, points[part]) @ mix[:, part].T for part in parts))
+        parts = blocks(len(points), 4 * BLOCK // len(others))
+        return np.asarray(
+            sum(mix[:, part] @ process.between(own, points[part], others) for part in parts)
+        ).T
 
     def conditioned(own: Array) -> tuple[Array, ...]:
-        lower, white_X, white_Y = process.whiten(own)
-        loads = lapack.dtrtrs(lower, against(own, process.points), lower=True)[0].T
-        return X - loads @ white_X, loads @ white_Y, mix @ against(own, points) - loads @ loads.T
+        whitener = process.whitener(own)
+        loads = whitener.times(against(own, process.points)).T
+        of_rows = loads @ whitener.times(fitted)
+        return X - of_rows[:, :p], of_rows[:, p:], mix @ against(own, points) - loads @ loads.T
+
+    def apart(own: Array) -> tuple[Array, ...]:
+        A, offset, covariance = conditioned(own)
+        return A, offset, covariance.diagonal().clip(0)
 
     def shocks(node: int, count: int, rng: np.random.Generator) -> Array:
-        zero, own = np.zeros(len(X)), covariance[node]
+        zero, own = np.zeros(len(X)), conditioned(settings[node])[2]
         return rng.multivariate_normal(zero, own, count, check_valid="ignore", method="eigh")
 
-    A, offset, covariance = process.each(conditioned, settings)
-    variance = covariance.diagonal(0, 1, 2).clip(0)
+    A, offset, variance = _each(process, apart, settings)
     basis = Basis(A, variance * np.nan, offset, variance, shocks)
     return basis._replace(by_node=True) if len(settings) > 1 else basis.indexed(lambda a: a[0])
 
@@ -508,14 +469,15 @@ def _leave_one_out(result: Result, rows: Regression) -> Columns:
     ):
         raise other_rows(result)
     mixture = Mixture.of(result.posterior)
-    process, settings = _process(result, table)
+    process, settings, both = _process(result, table)
+    p = rows.X.shape[1]
 
     def precisions(own: Array) -> tuple[Array, ...]:
-        lower, X, Y = process.whiten(own)
-        inverse = invert_triangle(lower.T)
-        return inverse @ X, inverse @ Y, squares(inverse)
+        whitener = process.whitener(own)
+        A = whitener.matrix() if whitener.matrix else whitener.times(np.eye(len(both)))
+        return *np.hsplit(A.T @ (A @ both), [p]), squares(A.T)
 
-    return mixture.leave_dependent_out(*process.each(precisions, settings))
+    return mixture.leave_dependent_out(*_each(process, precisions, settings))
 
 
 GP = Kind(

@@ -12,6 +12,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
 import bayeslm as blm
 from bayeslm import models
+from bayeslm.models.kernels import MATERN, Process
 
 
 @pytest.mark.parametrize(
@@ -239,3 +240,62 @@ def test_a_function_with_no_noise_is_interpolated():
     x = np.linspace(0, 1, 41)
     post = models.gp("y ~ x", {"x": x[::2], "y": np.sin(6 * x[::2])})
     assert_allclose(blm.predict(post, {"x": x}).estimate, np.sin(6 * x), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("kinds", "d", "length", "way"),
+    [
+        (["squared_exponential"], 1, 0.8, "_by_landmarks"),
+        (["squared_exponential"], 1, 0.45, "_by_landmarks"),  # after a first try with too few
+        (["squared_exponential"], 1, 0.02, "_by_cholesky"),
+        (["squared_exponential"], 2, 20, "_by_landmarks"),
+        (["squared_exponential", "periodic"], 1, 2, "_by_landmarks"),
+        (["matern32", "periodic"], 1, 2, "_by_cholesky"),
+        (["matern52"], 2, 2, "_by_cholesky"),
+        *(([kind], 1, length, "_by_strips") for kind in MATERN for length in (1e-3, 0.5, 300)),
+    ],
+)
+def test_each_way_of_whitening_inverts_the_covariance(rng, monkeypatch, kinds, d, length, way):
+    # Rounding makes ties, and the rows come in no order.
+    points, w = rng.uniform(0, 10, (513, d)).round(2), rng.uniform(0.2, 5, 513)
+    peers = {kind: kernels.Matern(length, nu=int(kind[-2]) / 2) for kind in MATERN}
+    peers["squared_exponential"] = kernels.RBF(length)
+    peers["periodic"] = kernels.ExpSineSquared(length, 1.7)
+    C = 49 * sum(peers[kind](points) for kind in kinds) + np.diag(1 / w)
+    for other in {"_by_strips", "_by_cholesky"} - {way}:
+        monkeypatch.delattr(Process, other)
+
+    settings = np.tile(np.r_[7, [length] * d, [1.7] * d], (len(kinds), 1))
+    whitener = Process(kinds, points + 64, w).whitener(settings)
+
+    A = whitener.times(np.eye(513))
+    assert_allclose(A @ C @ A.T, np.eye(513), atol=1e-8)
+    assert_allclose(-2 * whitener.log_det, np.linalg.slogdet(C)[1], atol=1e-8, rtol=0)
+    assert (whitener.matrix is not None) == (way == "_by_cholesky")
+
+
+@pytest.mark.parametrize("kind", ["squared_exponential", "matern52"])
+def test_many_rows_predict_and_leave_out_as_scikit_learn_does(rng, kind):
+    data = wiggle(rng, 300).sample(frac=1, random_state=0)
+    peer = 900 * (kernels.Matern(0.3, nu=2.5) if kind == "matern52" else kernels.RBF(0.3))
+    theirs = GaussianProcessRegressor(peer + kernels.DotProduct(1), alpha=1, optimizer=None)
+    prior = blm.NormalInverseGamma(0, 1, 3, 2)
+    post = models.gp("y ~ x", data, kernel=models.Kernel(kind, 0.3, 30), prior=prior)
+
+    def predictive(old, new):
+        mean, sd = theirs.fit(old[["x"]], old.y).predict(new[["x"]], return_std=True)
+        df = 6 + len(old)
+        return stats.t(df, mean, np.sqrt((4 + old.y @ theirs.alpha_) / df * (sd**2 + 1)))
+
+    new = pd.DataFrame({"x": np.linspace(-1, 2, 31)})  # far past both ends
+    assert_allclose(blm.predict(post, new).upper, predictive(data, new).ppf(0.975), atol=1e-7)
+    left_out = predictive(data[1:], data[:1]).logpdf(data.y[:1])
+    assert_allclose(blm.loo(post, data).log_density[:1], left_out, atol=1e-8)
+
+
+def test_draws_of_a_function_at_many_rows_have_its_spread(rng):
+    post = models.gp("y ~ 1", wiggle(rng, 20), over="x", kernel=models.Kernel("matern32", 0.2, 3))
+    new = {"x": rng.uniform(-0.5, 1.5, 600)}
+    drawn = blm.sample(post, new=new, kind="mean", draws=1000, rng=0).predicted
+    # An sd from 4,000 draws errs by 1.2%, so this is five standard errors.
+    assert_allclose(drawn.std(("chain", "draw")), blm.predict(post, new, kind="mean").sd, rtol=0.06)
