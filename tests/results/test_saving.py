@@ -71,6 +71,8 @@ PRIOR = blm.NormalInverseGamma(0, 1, 2, 1)
 
 @pytest.fixture(params=["scipy", "h5netcdf"])
 def reload(request, tmp_path):
+    pytest.importorskip(request.param)
+
     def there_and_back(post):
         post.to_netcdf(tmp_path / "post.nc", engine=request.param)
         loaded = xr.load_dataset(tmp_path / "post.nc")
@@ -356,7 +358,10 @@ def test_a_grouped_format_1_file_still_predicts():
 )
 def test_a_models_file_still_gives_the_answers_stored_with_it(version, kind):
     # Each was fitted to table(), and answered so when it was saved. Never rewrite them.
-    post = xr.load_dataset(SAVED / f"format{version}_{kind}.nc")
+    path = SAVED / f"format{version}_{kind}.nc"
+    if path.read_bytes().startswith(b"\x89HDF"):
+        pytest.importorskip("h5netcdf")
+    post = xr.load_dataset(path)
     stored = json.loads((SAVED / f"format{version}_answers.json").read_text())[kind]
     found = {"summary": blm.summary(post), "predict": blm.predict(post, ROWS[:4])}
     if version > 1:
