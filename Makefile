@@ -14,6 +14,7 @@ CHAPTERS ?= $(wildcard book/chapters/*.ipynb)
 BIN := .venv/bin
 STAMP := .venv/.installed
 WORKS := book/reference/measured/works.md
+ONE_THREAD := OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 VECLIB_MAXIMUM_THREADS=1
 
 # A kernel registered elsewhere on the machine must not run the notebooks.
 export JUPYTER_PREFER_ENV_PATH := 1
@@ -55,7 +56,7 @@ browser: $(STAMP)
 # The cells of a notebook share a kernel, so loadscope keeps them on one worker.
 # The workers already fill the cores, so each gets one BLAS thread.
 test: $(STAMP)
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadscope $(PYTEST_ARGS)
+	$(ONE_THREAD) $(BIN)/pytest -n auto --maxprocesses 4 --dist loadscope $(PYTEST_ARGS)
 
 # Also rewrites the table of what works. A failure leaves the old table in place.
 notebooks: $(STAMP)
@@ -65,11 +66,11 @@ notebooks: $(STAMP)
 
 # Reruns each notebook with other random numbers, away from the checkout.
 seeds: $(STAMP)
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python book/_tools/seeds.py $(NOTEBOOKS) --seeds $(SEEDS)
+	$(ONE_THREAD) $(BIN)/python book/_tools/seeds.py $(NOTEBOOKS) --seeds $(SEEDS)
 
 # Plants slips in the printed theorems and proofs, and lists those that no check catches.
 misprints: $(STAMP)
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python book/_tools/misprints.py $(CHAPTERS)
+	$(ONE_THREAD) $(BIN)/python book/_tools/misprints.py $(CHAPTERS)
 
 # BENCH_PYTHON names an interpreter to use in place of .venv's, such as one with Bambi.
 bench: $(if $(BENCH_PYTHON),,$(STAMP))
@@ -77,12 +78,12 @@ bench: $(if $(BENCH_PYTHON),,$(STAMP))
 
 # Counts how often 95% intervals hold the truth. CALIBRATION_ARGS="--only Ridge" prints a few rows.
 calibration: $(STAMP)
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.calibration $(CALIBRATION_ARGS)
+	$(ONE_THREAD) $(BIN)/python -m benchmarks.calibration $(CALIBRATION_ARGS)
 
 # Plants faults one at a time, and lists those that the tests miss.
 # MUTANTS_ARGS="FILES --tests TESTS"; by default bayeslm/numerics and tests/numerics.
 mutants: $(STAMP)
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python tools/mutate.py $(MUTANTS_ARGS)
+	$(ONE_THREAD) $(BIN)/python tools/mutate.py $(MUTANTS_ARGS)
 
 lint: $(STAMP)
 	$(BIN)/ruff check

@@ -17,7 +17,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        python: ["3.11", "3.13"]
+        python: ["3.11", "3.13", "3.15"]
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
@@ -27,7 +27,30 @@ jobs:
           cache-dependency-path: book/constraints.txt
       - run: make test installed
 
-  # A failure here is shown, and does not hold up publishing.
+  # Failures in this job and the next are shown, and do not hold up publishing.
+  # Windows has no make, so these are the README's commands for doing without it.
+  elsewhere:
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [macos-latest, windows-latest]
+    env:
+      OPENBLAS_NUM_THREADS: 1
+      VECLIB_MAXIMUM_THREADS: 1
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.14"
+          cache: pip
+          cache-dependency-path: book/constraints.txt
+      - run: python -m pip install -c book/constraints.txt -e ".[dev]"
+      - run: pytest -n auto --dist loadscope
+      - run: python tests/installed.py
+      - run: jupyter-book build .
+
   lint:
     runs-on: ubuntu-latest
     timeout-minutes: 30
@@ -67,7 +90,7 @@ jobs:
           cache: pip
           cache-dependency-path: book/constraints.txt
       - run: make book
-      - uses: actions/upload-pages-artifact@v4
+      - uses: actions/upload-pages-artifact@v5
         with:
           path: _build/html
 
@@ -85,4 +108,4 @@ jobs:
       url: ${{ steps.pages.outputs.page_url }}
     steps:
       - id: pages
-        uses: actions/deploy-pages@v4
+        uses: actions/deploy-pages@v5

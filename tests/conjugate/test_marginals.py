@@ -35,7 +35,8 @@ def test_mixture_summaries_match_their_components(df, atom):
         assert (below(end - 1e-7) < level).all() and (level < below(end + 1e-7)).all()
     assert_allclose(mixture.prob_positive(), 1 - below(np.zeros(6)), atol=1e-14)
     mean = centre @ weight
-    sd = np.sqrt((np.where(smooth, parts.var(), 0) + centre**2) @ weight - mean**2)
+    # Not a matrix product: MKL warns of infinite variances, though it gives the right sum.
+    sd = np.sqrt(((np.where(smooth, parts.var(), 0) + centre**2) * weight).sum(-1) - mean**2)
     assert_allclose([found["estimate"], found["sd"]], [mean, sd])
     width = (found["upper"] - found["lower"]) / np.ptp(stats.t.interval(0.8, df))
     assert_allclose(found["se"], sd if df > 2 else width)

@@ -174,7 +174,7 @@ def test_a_cluster_survives_losing_a_worker(tmp_path, capsys):
     lazy = dd.from_delayed(
         [dask.delayed(part)(i, i == 12) for i in range(24)], meta=part(0).head(0)
     )
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster):
         post = blm.fit("y ~ center(x) + g", lazy, progress=True)
 

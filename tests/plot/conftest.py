@@ -1,11 +1,10 @@
-"""Plots are drawn off screen."""
+"""No figure outlives its test."""
 
 import matplotlib.pyplot as plt
 import pytest
 
 
 @pytest.fixture(autouse=True)
-def hidden_figures():
-    plt.switch_backend("agg")
+def closed_figures():
     yield
     plt.close("all")
