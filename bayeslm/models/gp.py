@@ -281,7 +281,7 @@ class _Free:
         starts, climbs = self._starts(), Family._field_defaults["climbs"]
         if n > _SEARCHED[d > 1] and count:
             # The peaks of a sample of the rows cost little, and leave short climbs.
-            size = _SEARCHED[0] * 2 // 3 if n > _SEARCHED[0] else n // 2
+            size = _SEARCHED[0] * 2 // 3 if n > _SEARCHED[0] else n // 3
             some = np.random.default_rng(0).choice(n, size, replace=False)
             peaks = peak_settings(self._family(self.data.take(some), starts), prior)
             starts, climbs = np.vstack([starts, peaks]), 1 if n > _SEARCHED[0] else len(peaks)
@@ -377,9 +377,10 @@ def _rows(result: Result, data: Input, request: Request) -> Regression:
     return read_beside(result, data, replace(request, inputs=result.record.options["over"]))
 
 
-def _basis(result: Result, rows: Regression) -> Basis:
+def _basis(result: Result, rows: Regression, nodes: slice = slice(None)) -> Basis:
     """The linear mean plus the function, given the fitted rows."""
     process, settings, fitted = _process(result, _fitted_table(result))
+    settings = settings[nodes]
     points, p = _points(rows), rows.X.shape[1]
     size = len(settings) * len(points) * (p + len(result.responses) + 2.0)
     check_entries(2 * size, "the function at every node", "predict fewer rows at a time")
@@ -487,5 +488,6 @@ GP = Kind(
     _rows,
     _leave_one_out,
     mixed=_mixed,
+    basis_at=_basis,
     refuses={"prior=": "its coefficients leave out its function. Fit all the rows together"},
 )

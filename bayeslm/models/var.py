@@ -228,11 +228,15 @@ def _rows(result: Result, frame: Input, request: Request) -> Regression:
 
 def _recur(slopes: Array, state: Array, shocks: Array) -> Array:
     """Paths (steps, ..., m, q) from ``state`` (..., m, lags * q); every draw moves at once."""
+    steps, size, q = len(shocks), state.shape[-1], shocks.shape[-1]
+    # With the latest values first, each state is a slice of one history.
+    history = np.empty((*state.shape[:-1], steps * q + size))
+    history[..., -size:] = state
     paths = np.empty(shocks.shape)
-    q = shocks.shape[-1]
-    for now, shock in zip(paths, shocks, strict=True):
-        now[...] = state @ slopes + shock
-        state = np.concatenate([now, state[..., :-q]], axis=-1)
+    for now, shock, start in zip(paths, shocks, range(steps * q, 0, -q), strict=True):
+        np.matmul(history[..., start : start + size], slopes, out=now)
+        now += shock
+        history[..., start - q : start] = now
     return paths
 
 
@@ -241,7 +245,9 @@ def _describe(result: Result, paths: Array, degree: Array, prob: float) -> Colum
 
     Their variance exists only if the df exceed twice the degree.
     """
-    columns = Sampled(np.moveaxis(paths, 1, -1)).describe(prob)
+    values = np.moveaxis(paths, 1, -1).copy()
+    values.sort()  # quantiles are found three times as quickly by way of this
+    columns = Sampled(values).describe(prob)
     df = result.read("df")
     none = (df <= 2 * degree) & (degree > 0)
     columns["sd"][none] = np.where(columns["sd"][none] > 0, np.inf, 0.0)
@@ -253,8 +259,9 @@ def _describe(result: Result, paths: Array, degree: Array, prob: float) -> Colum
 def _explosive(coef: Array) -> Variables:
     """The share of draws (draws, p, q) whose series would grow without limit.
 
-    A companion matrix's powers grow exactly if it has a root outside the unit circle, and
-    squaring it is far quicker than finding its roots.
+    That needs a root of the companion matrix outside the unit circle, and squaring the matrix is
+    far quicker than finding its roots. A power shorter than one rules that out, and one whose
+    trace exceeds its size proves it.
     """
     size, q = coef.shape[1] - 1, coef.shape[2]
     coef = coef[: _draws_to_judge(size)]
@@ -262,12 +269,16 @@ def _explosive(coef: Array) -> Variables:
         return scalars({"explosive": np.nan})
     power = np.tile(np.eye(size, k=q), (len(coef), 1, 1))
     power[..., :q] = coef[:, 1:]
-    growth = np.zeros(len(coef))
-    for _ in range(20):
-        length = np.sqrt(np.einsum("ijk,ijk->i", power, power)).clip(1e-150)
-        power /= length[:, None, None]
-        power, growth = power @ power, 2 * (growth + np.log(length))
-    return scalars({"explosive": float(np.mean(growth > 0))})
+    stable = 0
+    with np.errstate(over="ignore"):  # a length may, if the series' units are far apart
+        for _ in range(20):
+            power = power @ power
+            short = np.einsum("ijk,ijk->i", power, power) < 1
+            stable += short.sum()
+            if (decided := short | (abs(np.einsum("ijj->i", power)) > size)).all():
+                break
+            power = power[~decided] if decided.any() else power
+    return scalars({"explosive": (len(coef) - stable) / len(coef)})
 
 
 def _draws_to_judge(size: int) -> int:
@@ -292,7 +303,8 @@ def _forecast(
         law = one.posterior
         state = one.read("recent", ("lag", "response")).reshape(1, -1)
         drawn = law.draw((draws,), rng)
-        shocks = drawn.coef[:, :1] + rng.standard_normal((count, draws, 1, q)) @ drawn.noise_root.mT
+        z = np.moveaxis(rng.standard_normal((count, draws, q)), 0, 1)
+        shocks = drawn.coef[:, :1] + np.moveaxis(z @ drawn.noise_root.mT, 1, 0)[:, :, None]
         starts = np.broadcast_to(state, (draws, 1, p - 1))
         paths = _recur(drawn.coef[:, 1:], starts, shocks)[:, :, 0]
         columns = _describe(one, paths, np.arange(1, count + 1), prob)

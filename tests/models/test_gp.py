@@ -1,5 +1,7 @@
 """gp, against dense algebra and scikit-learn."""
 
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -299,3 +301,13 @@ def test_draws_of_a_function_at_many_rows_have_its_spread(rng):
     drawn = blm.sample(post, new=new, kind="mean", draws=1000, rng=0).predicted
     # An sd from 4,000 draws errs by 1.2%, so this is five standard errors.
     assert_allclose(drawn.std(("chain", "draw")), blm.predict(post, new, kind="mean").sd, rtol=0.06)
+
+
+def test_a_search_that_starts_on_a_sample_finds_what_the_whole_search_does(rng, monkeypatch):
+    data = pd.DataFrame(rng.uniform(size=(310, 2)), columns=["a", "b"])
+    data["y"] = np.sin(4 * data.a) + 0.4 * np.sin(70 * data.b) + 0.4 * rng.normal(size=310)
+    sampled = models.gp("y ~ a + b", data, prior=blm.GPrior(), progress=False)
+    monkeypatch.setattr(sys.modules[models.gp.__module__], "_SEARCHED", (500, 500))
+    whole = models.gp("y ~ a + b", data, prior=blm.GPrior(), progress=False)
+    assert abs(sampled.log_evidence - whole.log_evidence) < 2 * whole.integration_error
+    assert sampled.length.sel(input="b") < 0.1
