@@ -14,6 +14,7 @@ from oracle import assert_same_posterior, exact_posterior
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import bayeslm as blm
+from bayeslm.numerics import sweep
 from bayeslm.numerics.exact import solve_exact
 from bayeslm.numerics.gram import Gram
 from bayeslm.numerics.rounded import solve_rounded
@@ -101,7 +102,14 @@ def test_many_rows_agree_with_exact_cross_products(rng, kind):
         ).all()
 
 
-def test_whatever_the_rounded_route_calls_safe_is_accurate(rng):
+def in_order(a, b):
+    """The matrix product as reference BLAS sums it, one term after another."""
+    return np.cumsum(a[:, :, None] * b, axis=1)[:, -1]
+
+
+@pytest.mark.parametrize("product", [np.dot, in_order])
+def test_whatever_the_rounded_route_calls_safe_is_accurate(rng, monkeypatch, product):
+    monkeypatch.setattr(sweep, "multiplier", lambda _: product)
     verdicts = []
     for _ in range(300):
         n, p = int(10 ** rng.uniform(1.3, 4.3)), rng.integers(2, 7)
