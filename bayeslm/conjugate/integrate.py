@@ -22,7 +22,7 @@ from bayeslm.numerics.linalg import Array, norms
 _NEGLIGIBLE = 1e-5  # the posterior mass of the nodes that are not kept
 _SHARP = 0.06  # settings known this well are nearly normal, and hardly move the answer
 _DRAWS = 16384
-_ROUGH = 0.3  # the error that is warned of
+ROUGH = 0.3  # the error that is warned of
 
 
 class Family(NamedTuple):
@@ -61,7 +61,7 @@ class Integral(NamedTuple):
             f"the settings are integrated only to within about {self.error:.0%}; give some of "
             "them, or use a simpler model"
         )
-        return [rough] if self.error > _ROUGH else []
+        return [rough] if self.error > ROUGH else []
 
 
 class _Joint:
@@ -105,7 +105,7 @@ class _Joint:
             )
             spare = sharp and self.family.thrifty and self.family.budget < 1000
             rule = place_nodes(partial(self, keep=True), peaks, 30 if spare else self.family.budget)
-            if rule.error < _ROUGH / 2:
+            if rule.error < ROUGH / 2:
                 break
             heaviest = rule.nodes[np.argsort(-rule.log_mass)[:climbs]]
             before, peaks = peaks, find_peaks(self, heaviest, self.bounds, climbs, peaks)

@@ -16,7 +16,7 @@ from bayeslm.numerics.linalg import Array, diagonal, factor, log_det
 from bayeslm.numerics.threads import BLOCK, blocks, in_threads
 
 EDGE = 8  # of z = arctanh(phi), where phi is within 2e-7 of one
-_BINS = 12  # of two nodes each, which place a limit to about 1e-4 of its interval
+NODES = 24  # which place a limit to about 1e-4 of its interval
 
 
 def log_uniform(z: Array) -> Array:
@@ -86,7 +86,7 @@ class LagOne(NamedTuple):
             z, cells = job
             parts = blocks(len(z), 16 * BLOCK // self.crosses[cells].size)
             heights = np.concatenate([self.log_evidence(np.tanh(z[i]), cells) for i in parts])
-            return along_line(z, heights + log_uniform(z[:, None])[:, None], _BINS)
+            return along_line(z, heights + log_uniform(z[:, None])[:, None], NODES // 2)
 
         back = np.concatenate([cells for _, cells in jobs]).argsort()
         fields = zip(zip(*in_threads(along, jobs), strict=True), (1, 1, 0, 0, 0), strict=True)

@@ -109,7 +109,8 @@ class StudentMixture(NamedTuple):
         """See :class:`Marginals`. ``se`` is the sd or, failing that, the interval's scale."""
         sd = self.sd()
         lower, upper = self.quantile((1 - prob) / 2), self.quantile((1 + prob) / 2)
-        half = self._t_quantile((1 + prob) / 2)
+        heaviest = np.asarray(np.atleast_1d(self.df).min(-1))
+        half = per_df(lambda df: special.stdtrit(df, (1 + prob) / 2), heaviest)
         se = np.where(np.isfinite(sd), sd, (upper - lower) / 2 / half)
         return {"estimate": self.estimate, "se": se, "sd": sd, "lower": lower, "upper": upper}
 
@@ -142,18 +143,24 @@ class StudentMixture(NamedTuple):
             z = (x[:, None] - centre[which]) / widths
             cdf, df = t_cdf(z, df), np.minimum(df, 1e15)  # which is normal to rounding
             density = height[which] * np.exp(np.log1p(z * z / df) * (-0.5 - df / 2))
-            slope = np.vecdot(density, z * (-1 - df) / ((df + z * z) * widths))
-            return np.vecdot(cdf, weight[which]), density.sum(-1), slope
+            total, slopes = density.sum(-1), z * (-1 - df) / ((df + z * z) * widths)
+            share = density / np.where(total > 0, total, 1.0)[:, None]
+            return np.vecdot(cdf, weight[which]), total, np.vecdot(share, slopes)
 
         mean = np.vecdot(self.centre, self.weight)
         width = np.sqrt(
             np.vecdot((self.centre - mean[..., None]) ** 2 + self.scale**2, self.weight)
         )
-        start = np.ravel(mean + width * self._t_quantile(level))
+        with np.errstate(divide="ignore"):  # normal components have no limit to their df
+            usual = (
+                df[..., 0] if df.shape[-1] == 1 else np.asarray(1 / np.vecdot(1 / df, self.weight))
+            )
+        start = np.ravel(mean + width * per_df(lambda df: special.stdtrit(df, level), usual))
         target, point = np.full(len(start), level), np.full(len(start), np.nan)
         if (mass := 1 - weight.sum(-1)).max(initial=0) > 1e-12:
             place = np.where(self.scale == 0, self.centre, -np.inf).max(-1).ravel()
-            below = smooth_part(place, np.arange(len(place)))[0]
+            with np.errstate(invalid="ignore"):  # an entry with no such point has it at -inf
+                below = smooth_part(place, np.arange(len(place)))[0]
             target = np.where(level > below, level - mass, level)
             point = np.where((below <= level) & (level <= below + mass), place, np.nan)
         # Where the components all but coincide, as with many rows, the start is the answer.
@@ -172,12 +179,6 @@ class StudentMixture(NamedTuple):
         found = invert_cdf(smooth_part, target, start, np.ravel(width), min(level, 1 - level))
         return np.where(np.isnan(point), found, point).reshape(shape)
 
-    def _t_quantile(self, level: float) -> Array:
-        """That of the standard t with the components' heaviest tail."""
-        return per_df(
-            lambda df: special.stdtrit(df, level), np.asarray(np.atleast_1d(self.df).min(-1))
-        )
-
     def _smooth(self) -> tuple[Array, Array]:
         """The scales and weights of the continuous part."""
         point = self.scale == 0
@@ -193,8 +194,8 @@ def invert_cdf(
 ) -> Array:
     """Where each distribution function reaches its ``target``; NaN where ``start`` is.
 
-    ``law(x, which)`` gives the functions, densities and densities' slopes of the entries ``which``.
-    This is Halley's method, within a bracket that it bisects whenever a step would leave.
+    ``law(x, which)`` gives the functions, densities and log densities' slopes of the entries
+    ``which``. This is Halley's method, within a bracket that it bisects if a step would leave.
     """
     x = start.copy()
     low, high = np.full(len(x), -np.inf), np.full(len(x), np.inf)
@@ -211,7 +212,7 @@ def invert_cdf(
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             newton = gap / density
             # Far from the answer the slope says little, so its say is limited.
-            bend = np.fmin(np.fmax(newton * slope / density / 2, -0.5), 0.5)
+            bend = np.fmin(np.fmax(newton * slope / 2, -0.5), 0.5)
             new = now - (newton / (1 - bend)).clip(-reach, reach)
             inside = (low[todo] <= new) & (new <= high[todo])
             x[todo] = np.where(inside, new, np.where(gap == 0, now, (low[todo] + high[todo]) / 2))

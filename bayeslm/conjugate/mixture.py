@@ -9,7 +9,7 @@ from scipy import special
 from bayeslm.conjugate.draws import Draws
 from bayeslm.conjugate.law import Conjugate, weighted_sum
 from bayeslm.conjugate.marginals import Columns, StudentMixture, invert_cdf
-from bayeslm.conjugate.posterior import Basis, Numbers, Posterior
+from bayeslm.conjugate.posterior import Basis, Ellipsoid, Numbers, Posterior
 from bayeslm.numerics.linalg import Array, norms, square_root
 from bayeslm.numerics.threads import BLOCK, blocks
 
@@ -81,7 +81,7 @@ class Mixture(Posterior):
             density = 2 * np.exp(a * np.log(gamma) - gamma - special.gammaln(a))
             parts = np.array([special.gammaincc(a, gamma), density, 2 * (gamma - a) * density])
             cdf, density, slope = np.vecdot(parts, weight[which])
-            return cdf, density, slope
+            return cdf, density, slope / np.where(density > 0, density, 1.0)
 
         columns = {
             "estimate": self.sigma_hat,
@@ -168,6 +168,15 @@ class Mixture(Posterior):
             node=node.reshape(shape + batch),
         )
         return draws.combine(self.terms)
+
+    def ellipsoid(self, prob: float) -> Ellipsoid:
+        """See :class:`Posterior`. Only a few regressions' draws are held at once."""
+        if not (batch := self.weight.shape[1:]):
+            return super().ellipsoid(prob)
+        plain, cells = Mixture(**vars(self)), np.arange(self.cells)  # a subclass may not draw
+        parts = [Posterior.ellipsoid(plain.take(cells[i]), prob) for i in blocks(self.cells, 8)]
+        fields = map(np.concatenate, zip(*parts, strict=True))
+        return Ellipsoid(*(a.reshape(batch + a.shape[1:]) for a in fields))
 
     def leave_one_out(self, basis: Basis, Y: Array) -> Columns:
         """Exact at each node."""

@@ -167,7 +167,7 @@ def endings(data: Regression, cells: Array) -> list[Ending]:
             try:
                 found[keys[i]] = ending(one)
             except ValueError as error:
-                where = batch.name(np.array(np.unravel_index(cells[i], batch.shape)))
+                where = batch.name([int(j) for j in np.unravel_index(cells[i], batch.shape)])
                 raise ValueError(f"for {where}: {error}") from None
     return [found[key] for key in keys]
 

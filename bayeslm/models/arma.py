@@ -14,8 +14,8 @@ import pandas as pd
 import xarray as xr
 
 from bayeslm.conjugate.evidence import log_evidence
-from bayeslm.conjugate.integrate import Family, integrate
-from bayeslm.conjugate.lag_one import EDGE, LagOne, lag_rows, log_uniform
+from bayeslm.conjugate.integrate import ROUGH, Family, integrate
+from bayeslm.conjugate.lag_one import EDGE, NODES, LagOne, lag_rows, log_uniform
 from bayeslm.conjugate.law import Conjugate, weighted_sum
 from bayeslm.conjugate.marginals import StudentT
 from bayeslm.conjugate.mixture import Mixture
@@ -30,6 +30,7 @@ from bayeslm.data.times import Ending, coming_rows, ending, endings, in_time_ord
 from bayeslm.limits import check_entries
 from bayeslm.messages import (
     NoPosteriorError,
+    counted,
     listing,
     ticker,
     warn,
@@ -104,7 +105,8 @@ def arma(
     time, missing
         As for :func:`var`.
     nodes : int, optional
-        About the most values of the parameters to integrate over.
+        About the most values of the parameters to integrate over. Order (1, 0) needs only 24,
+        and fits all groups or cells at once, unless the prior has a free scale.
     progress : bool
         Show a bar once the work has taken three seconds.
 
@@ -190,6 +192,10 @@ def arma(
 def _fit_lag_one(data: Regression, prior: PriorRows, known: Array) -> xr.Dataset:
     """Every regression at once, for AR(1) errors whose parameter may be ``known``."""
     batch, k = data.batch, data.X.shape[-1] + 1
+    nodes = 1 if known.size else NODES
+    check_entries(
+        6.0 * nodes * k**2 * data.n_obs.size, "the nodes", "take fewer regressions at once"
+    )
     plain, R, _ = checked_update(data, prior)
     exact = R.exact_fit[..., 0] & ~np.isnan(plain.df)
     live = ~(np.isnan(plain.df) | exact)
@@ -206,7 +212,8 @@ def _fit_lag_one(data: Regression, prior: PriorRows, known: Array) -> xr.Dataset
     given = np.zeros((0, k)) if prior.rows is None else prior.rows
     parts = (*data.stacks.gather(lag_rows), np.broadcast_to(given, batch.shape + given.shape[-2:]))
     series = LagOne.of(plain[live], *(part[live] for part in parts))
-    table, error = {}, None
+    why = "too few rows, collinear columns or no noise"
+    table, error, notes = {}, None, [] if live.all() else [void_note(batch, ~live, why)]
     if known.size:
         phi, weight = np.full((1, len(ends)), known), np.ones((1, len(ends)))
         gain = series.log_evidence(known)[0]
@@ -214,6 +221,9 @@ def _fit_lag_one(data: Regression, prior: PriorRows, known: Array) -> xr.Dataset
         line = series.line()
         phi, weight, gain = np.tanh(line.nodes), line.weight, line.log_integral
         table, error = {"ar[1]": spread(np.tanh(line.quantiles))}, spread(line.error)
+        if rough := (line.error > ROUGH).sum():
+            where = f" in {counted(rough, 'regression')}" if batch.dims else ""
+            notes.append(f"ar cannot be told from 1 or -1{where}; the errors are not stationary")
 
     ar = phi[..., None]
     found = _variables(Mixture(series.at(phi), weight), ar, ar[..., :0])
@@ -222,9 +232,8 @@ def _fit_lag_one(data: Regression, prior: PriorRows, known: Array) -> xr.Dataset
         with np.errstate(divide="ignore", invalid="ignore"):  # in cells that are void
             evidence = log_evidence(R, prior, data.n_obs, 0.0) + spread(gain)
         variables |= evidence_variables(data, evidence)
-    fitted = Fitted(variables, prior.propriety, _labels(1, 0, len(phi)), ends[0])
-    why = "too few rows, collinear columns or no noise"
-    warn(*data.notes, *[] if live.all() else [void_note(batch, ~live, why)])
+    fitted = Fitted(variables, prior.propriety, _labels(1, 0, nodes), ends[0])
+    warn(*data.notes, *notes)
     # A void cell takes the options of a live one, and most often all are alike.
     own = [ends[i] for i in (live.ravel().cumsum() - 1).clip(0).tolist()]
     options = own if any(end != ends[0] for end in ends) else []

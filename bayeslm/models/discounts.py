@@ -65,7 +65,7 @@ class Discounts(NamedTuple):
     """m sets of discounts for the p terms."""
 
     values: Array  # (p, m)
-    pivot: Array  # (p, m): see Drift
+    pivot: Array  # (p,): see Drift
     weight: Array
     tried: Array  # the labels of the scores
     scored: Array  # (tried, m): the sets that each score is of
@@ -80,7 +80,7 @@ class Discounts(NamedTuple):
         if isinstance(given, Mapping):
             return _by_term(given, terms)
         values, weight = Choice.of(given, "discount", DISCOUNT)
-        sets, pivot = np.tile(values, (len(terms), 1)), np.zeros((len(terms), len(values)))
+        sets, pivot = np.tile(values, (len(terms), 1)), np.zeros(len(terms))
         free = {"discount": values} if len(values) > 1 else {}
         shared = cls(sets, pivot, weight, values, np.eye(len(values), dtype=bool), free)
         return _with_own_rates(shared, data) if given is None and len(terms) > 1 else shared
@@ -110,7 +110,7 @@ def _with_own_rates(shared: Discounts, data: Regression) -> Discounts:
     by_term = {f"discount[{term}]": row for term, row in zip(terms, values, strict=True)}
     return Discounts(
         values,
-        np.broadcast_to(1.0 * intercept[:, None], values.shape),
+        1.0 * intercept,
         weight,
         shared.tried,
         np.eye(len(shared.tried), len(weight), dtype=bool),
@@ -128,7 +128,7 @@ def _by_term(given: Mapping[str, Input], terms: list[str]) -> Discounts:
     free = {f"discount[{terms[j]}]": values[j] for j, c in choices.items() if len(c.values) > 1}
     tried = np.unique(values.min(0))[::-1]
     scored = tried[:, None] == values.min(0)
-    return Discounts(values, np.zeros(values.shape), weight, tried, scored, free)
+    return Discounts(values, np.zeros(len(terms)), weight, tried, scored, free)
 
 
 def _combinations(choices: Mapping[int, Choice], p: int) -> tuple[Array, Array]:
@@ -166,4 +166,8 @@ def discrete_quantiles(values: Array, weight: Array) -> Array:
     distinct = np.unique(values)
     cdf = weight @ (values[:, None] <= distinct[:-1])
     # The margin settles a tie, such as the median of two equal weights, whatever the rounding.
-    return np.asarray(distinct[(cdf[..., None] < ndtr(SCORES) - 1e-9).sum(1)])
+    reached = (ndtr(SCORES) - 1e-9).searchsorted(cdf, "right")
+    # A quantile lies above as many values as have not reached its level.
+    n, size = len(cdf), len(SCORES) + 1
+    counts = np.bincount((reached + size * np.arange(n)[:, None]).ravel(), minlength=n * size)
+    return np.asarray(distinct[counts.reshape(n, size).cumsum(1)[:, :-1]])

@@ -8,22 +8,21 @@ from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
-from scipy.special import logsumexp
 
 from bayeslm.conjugate.draws import Draws
 from bayeslm.conjugate.forgetting import (
     Belief,
     Drift,
     Noise,
+    Steps,
+    at_nodes,
     begin,
-    fade_rows,
     follow,
     thin,
     upper_root,
 )
 from bayeslm.conjugate.law import Conjugate
 from bayeslm.conjugate.mixture import Mixture
-from bayeslm.conjugate.posterior import Ellipsoid
 from bayeslm.conjugate.quadrature import SCORES, quantiles
 from bayeslm.conjugate.update import PriorRows
 from bayeslm.data.read import read
@@ -58,6 +57,7 @@ from bayeslm.results.rows import read_beside
 _KEPT = 32  # nodes at each time
 _BLOCK = 2**18  # numbers in an array over all the nodes, for the rows that are filtered at once
 _TIME = ("time",)
+_log_sum = np.logaddexp.reduce  # logsumexp would take a fifth of a short fit
 _NO_TIME = np.timedelta64(0, "s")
 
 
@@ -193,15 +193,14 @@ class _Nodes(NamedTuple):
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        """The scales, the sets of discounts and the variance discounts."""
-        return len(self.z), len(self.deltas.weight), len(self.betas.weight)
+        """The variance discounts, the scales and the sets of discounts."""
+        return len(self.betas.weight), len(self.z), len(self.deltas.weight)
 
     @property
     def drift(self) -> Drift:
         """The filters that they need, which the variance discounts share."""
-        scales, sets, _ = self.shape
-        values, pivot = (np.tile(a, scales) for a in (self.deltas.values, self.deltas.pivot))
-        return Drift(values, pivot, np.arange(scales).repeat(sets))
+        (_, scales, sets), deltas = self.shape, self.deltas
+        return Drift(np.tile(deltas.values, scales), deltas.pivot, np.arange(scales).repeat(sets))
 
     def log_prior(self, still: Array, seen: int) -> Array:
         """Their log weights at the start, where ``seen`` rows gave the triangles ``still``."""
@@ -211,26 +210,26 @@ class _Nodes(NamedTuple):
             log_z = scale.log_density(self.z) + np.log(np.diff(self.edges))
             log_z += scale.size / 2 * self.z - (still.shape[-1] - p) * log_det(still[:, :p, :p])
             log_z -= (self.prior.nu + seen) * log_det(still[:, p:, p:])
-        discounts = np.log(np.outer(self.deltas.weight, self.betas.weight))
-        return np.asarray((log_z - logsumexp(log_z))[:, None, None] + discounts)
+        discounts = np.log(np.outer(self.betas.weight, self.deltas.weight))
+        return np.asarray((log_z - _log_sum(log_z))[:, None] + discounts[:, None])
 
     def settings(self, weight: Array) -> dict[str, Array]:
         """Each free setting's quantiles, for the ``weight`` (n, ...) of the nodes."""
-        of_sets, scale = weight.sum((1, 3)), self.prior.scale
+        of_sets, scale = weight.sum((1, 2)), self.prior.scale
         found = {name: discrete_quantiles(v, of_sets) for name, v in self.deltas.free.items()}
         if len(self.betas.values) > 1:
-            found["variance_discount"] = discrete_quantiles(self.betas.values, weight.sum((1, 2)))
+            found["variance_discount"] = discrete_quantiles(self.betas.values, weight.sum((2, 3)))
         if scale:
-            z = quantiles(self.edges[1:], weight.sum((2, 3)).cumsum(1))
+            z = quantiles(self.edges[1:], weight.sum((1, 3)).cumsum(1))
             found[scale.name] = np.sort(scale.value(z))
         return found
 
     def scores(self, log_prior: Array, log_mass: Array) -> Variables:
         """The scores and the medians, from the nodes' prior times their likelihood."""
         deltas, betas = self.deltas, self.betas
-        before, after = (logsumexp(a, axis=0) for a in (log_prior, log_mass))
-        scores = [logsumexp(after[own], 0) - logsumexp(before[own], 0) for own in deltas.scored]
-        score = logsumexp(after)
+        before, after = (_log_sum(a, 1).T for a in (log_prior, log_mass))
+        scores = [_log_sum(after[own]) - _log_sum(before[own]) for own in deltas.scored]
+        score = _log_sum(after, None)
         weight, middle = np.exp(after - score)[None], len(SCORES) // 2
         medians = {
             "discount": discrete_quantiles(deltas.values.min(0), weight.sum(2))[0, middle],
@@ -246,7 +245,7 @@ class _Block(NamedTuple):
     rows: slice
     coef: Array  # (p, q, n + 1, filters)
     root: Array
-    ahead: Array  # the root one step on
+    steps: Steps
     noise: Noise
     log_mass: Array  # (n + 1, ...): a node's prior times its likelihood
 
@@ -269,7 +268,8 @@ def _fit(data: Regression, nodes: _Nodes, ages: Array, prob: float, progress: bo
         if not variables:
             log_prior = block.log_mass[0]
         top = block.log_mass.max((1, 2, 3), keepdims=True)
-        weight = np.exp(block.log_mass - top)
+        # A weight that underflowed would slow everything that touched it.
+        weight = np.exp((block.log_mass - top).clip(-600))
         total = weight.sum((1, 2, 3), keepdims=True)
         weight /= total
         density = np.where(data.used[rows], np.diff(np.ravel(top + np.log(total))), np.nan)
@@ -307,8 +307,8 @@ def _place(whole: Variables, part: Variables, end: int, n: int) -> None:
         if name not in whole:
             shape = (*values.shape[:axis], n, *values.shape[axis + 1 :])
             whole[name] = (dims, np.full(shape, np.nan))
-        values = np.moveaxis(values, axis, 0)[-end:]  # a proper prior comes before the first time
-        np.moveaxis(whole[name][1], axis, 0)[end - len(values) : end] = values
+        values = values.swapaxes(0, axis)[-end:]  # a proper prior comes before the first time
+        whole[name][1].swapaxes(0, axis)[end - len(values) : end] = values
 
 
 def _rows_needed(X: Array, Y: Array, weights: Array, prior: PriorRows) -> int:
@@ -318,15 +318,20 @@ def _rows_needed(X: Array, Y: Array, weights: Array, prior: PriorRows) -> int:
         found = triangle(X[:n], Y[:n], weights[:n], prior.rows)
         return not (found.dependent.any() or found.exact_fit.any())
 
-    enough = next(n for n in (4**i for i in range(1, 32)) if n >= len(X) or has_posterior(n))
-    return bisect_left(range(min(enough, len(X))), True, key=has_posterior)
+    # The fewest that leave the noise a degree of freedom are most often enough.
+    low = high = int(
+        np.append(0, weights > 0).cumsum().searchsorted(Y.shape[1] - 1 - prior.nu, "right")
+    )
+    while high < len(X) and not has_posterior(high):
+        low, high = high + 1, min(4 * high + 1, len(X))
+    return bisect_left(range(len(X)), True, low, high, key=has_posterior)
 
 
 def _filter(
     rows: Array, w: Array, first: int, nodes: _Nodes, ages: Array, progress: bool
 ) -> Iterator[_Block]:
     """Start from the ``first`` rows, and go through the rest a block at a time."""
-    drift, betas, (scales, _, count) = nodes.drift, nodes.betas.values, nodes.shape
+    drift, betas, (count, scales, _) = nodes.drift, nodes.betas.values, nodes.shape
     (p, m), k = drift.discount.shape, rows.shape[1]
     rows, seen, q = rows * np.sqrt(w)[:, None], w > 0, k - p
 
@@ -342,7 +347,8 @@ def _filter(
     df = nodes.prior.nu + seen[:first].sum() - q + 1
     df = np.maximum(df - (1 - fade[:, None] ** np.arange(first)[::-1]) @ seen[:first], min(df, 1))
     scatter = start[:, p:, p:].mT @ start[:, p:, p:]
-    noise = Noise(scatter[:, None].repeat(count, 1), df[:, None].repeat(count, 1))
+    df = df[:1] if (df == df[0]).all() else df  # which spares nearly all the gamma functions
+    noise = Noise(scatter[None].repeat(count, 0), df[None].repeat(count, 0))
     belief, still = Belief.of(start, p), Belief.of(static, p)
     log_mass = nodes.log_prior(static, seen[:first].sum())
 
@@ -350,16 +356,15 @@ def _filter(
     length = max(_BLOCK // (m * max(2 * p * p, count * q * q)), 16)
     for part in progress_bar(blocks(len(rows) - first, length), "block", progress):
         now = slice(first + part.start, first + part.stop)
-        stills = fade_rows(still, rows[now], np.ones(scales))
-        found, ahead = follow(
-            belief, rows[now], drift, stills.root, so_far[now.start : now.stop + 1]
+        found, steps, still = follow(
+            belief, still, rows[now], drift, so_far[now.start : now.stop + 1]
         )
         noises = noise.follow(found.errors, seen[now], ages[now], betas)
         density = noises.log_densities(found.spread / np.sqrt(w[now, None]), betas)
-        density = np.where(seen[now, None, None], density, 0.0).reshape(-1, *nodes.shape)
-        log_masses = np.concatenate([log_mass[None], density]).cumsum(0)
-        yield _Block(now, found.coef, found.root, ahead, noises, log_masses)
-        belief, still, log_mass = found.last, stills.last, log_masses[-1]
+        density[~seen[now]] = 0.0
+        log_masses = np.concatenate([log_mass[None], density.reshape(-1, *nodes.shape)]).cumsum(0)
+        yield _Block(now, found.coef, found.root, steps, noises, log_masses)
+        belief, log_mass = found.last, log_masses[-1]
         noise = Noise(noises.scatter[-1], noises.df[-1])
 
 
@@ -367,11 +372,15 @@ def _keep(
     block: _Block, weight: Array, betas: Array, X: Array, variance: Array, prob: float
 ) -> Variables:
     """The thinned mixture at each of a block's times, and its prediction of the next row."""
-    kept, share = (a.T for a in thin(weight.reshape(len(weight), -1), _KEPT))
+    # Thinning runs through each filter's variance discounts before the next filter's.
+    by_filter = weight.reshape(len(weight), len(betas), -1).mT.reshape(len(weight), -1)
+    kept, share = (a.T for a in thin(by_filter, _KEPT))
     t, (i, j) = np.arange(len(weight)), np.divmod(kept, len(betas))
-    matrices = (block.coef[:, :, t, i], block.root[:, :, t, i], upper_root(block.ahead[:, :, t, i]))
-    coef, root, ahead = (np.moveaxis(a, (0, 1), (-2, -1)) for a in matrices)
-    scatter, df, beta = block.noise.scatter[t, i, j], block.noise.df[t, i, j], betas[j]
+    coef, root = at_nodes(block.coef, i.T), at_nodes(block.root, i.T)
+    ahead = upper_root(block.steps.of(i.T).forget(root))
+    coef, root, ahead = (a.transpose(3, 2, 0, 1) for a in (coef, root, ahead))
+    scatter, df, beta = block.noise.scatter, block.noise.df, betas[j]
+    scatter, df = scatter[t, j, i], np.broadcast_to(df, scatter.shape[:3])[t, j, i]
     noise_root = np.sqrt(scatter) if scatter.shape[-1] == 1 else factor(scatter).upper.mT
     mixture = Mixture(Conjugate(coef, root, noise_root, df), share)
 
@@ -394,9 +403,9 @@ def _thinning_error(block: _Block, weight: Array, kept: Mixture) -> Array:
     if weight[0].size == kept.components:
         return np.zeros(len(weight))
     scatter, df = block.noise
-    weight = weight.reshape(df.shape)
-    sigma = np.einsum("tmb,tmbq->tmq", weight / np.sqrt(df), np.sqrt(scatter.diagonal(0, -2, -1)))
-    centre = np.einsum("pqtm,tm->tpq", block.coef, weight.sum(-1))
+    weight = weight.reshape(scatter.shape[:3])
+    sigma = np.einsum("tbm,tbmq->tmq", weight / np.sqrt(df), np.sqrt(scatter.diagonal(0, -2, -1)))
+    centre = np.einsum("pqtm,tm->tpq", block.coef, weight.sum(1))
     scale = np.einsum("ptm,tmq->tpq", norms(np.moveaxis(block.root, 1, -1)), sigma)
     own = kept.linear(None)
     moved = abs(own.estimate - centre) + 2 * abs(np.vecdot(own.scale, own.weight) - scale)
@@ -421,10 +430,6 @@ class _Mixtures(Mixture):
 
     def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> Draws:
         raise ValueError(_NO_JOINT_LAW)
-
-    def ellipsoid(self, prob: float) -> Ellipsoid:
-        # Each time's region needs only that time's draws.
-        return Mixture(**vars(self)).ellipsoid(prob)
 
 
 def _read(result: Result) -> Conjugate | Mixture:

@@ -10,6 +10,7 @@ import numpy as np
 
 from bayeslm.conjugate.integrate import Integral
 from bayeslm.conjugate.law import Conjugate
+from bayeslm.conjugate.marginals import StudentMixture
 from bayeslm.conjugate.mixture import Mixture
 from bayeslm.conjugate.path import Path
 from bayeslm.conjugate.quadrature import Line
@@ -54,12 +55,10 @@ def with_settings(
 def summed_up(mixture: Mixture, law: Conjugate, batch: Dims = ()) -> Variables:
     """The variables of a ``law`` that stands for a mixture, with the mixture's own moments."""
     marginals = mixture.linear(None)
-    sd = marginals.sd()
-    se = (
-        sd
-        if np.isfinite(sd[~np.isnan(marginals.estimate)]).all()
-        else marginals.describe(0.95)["se"]
-    )
+    se = marginals.sd()
+    if (heavy := ~np.isfinite(se) & ~np.isnan(marginals.estimate)).any():
+        parts = (np.broadcast_to(a, (*se.shape, a.shape[-1]))[heavy] for a in marginals[:4])
+        se[heavy] = StudentMixture._make([*parts, *marginals[4:]]).describe(0.95)["se"]
     return conjugate_variables(law, batch) | {
         "coef": (batch + COEF, marginals.estimate),
         "se": (batch + COEF, se),

@@ -355,3 +355,18 @@ def test_a_hole_in_one_series_of_many_is_refused_by_name(rng):
     ]:
         with pytest.raises(ValueError, match=f"for lat=3, lon=5: .*{message}"):
             models.arma("y ~ x", data, **how)
+
+
+def test_a_parameter_at_the_edge_of_its_range_is_warned_of(rng):
+    with pytest.warns(UserWarning, match="ar cannot be told from 1 or -1"):
+        models.arma("y ~ 1", {"y": (-1.0) ** np.arange(200) + 1e-6 * rng.normal(size=200)})
+
+
+def test_the_regions_of_many_cells_are_those_of_each(rng):
+    grid = xr.Dataset({name: (("cell", "t"), rng.normal(size=(10, 30))) for name in "xy"})
+    post = models.arma("y ~ x", grid, dim="t")
+    whole, last = blm.region(post).isel(cell=9), blm.region(post.isel(cell=9))
+    assert_allclose(whole.centre, last.centre)
+    # Each rests on its own 40,000 draws. The level's variance has no limit, so it is left out.
+    reach = [each.radius * each["shape"][1, 1] ** 0.5 for each in (whole, last)]
+    assert_allclose(*reach, rtol=0.1)

@@ -428,3 +428,19 @@ def test_one_step_predictions_put_the_offset_back(rng, by):
     for name in ("one_step", "one_step_lower", "one_step_upper"):
         assert_allclose(found[name], plain[name] + data.known.to_numpy())
     assert_allclose(found.log_density, plain.log_density)
+
+
+@pytest.mark.parametrize("response", ["y", "y + z"])
+def test_hundreds_of_nodes_score_as_each_does_alone(rng, response):
+    data, prior = series(rng), blm.MatrixNormalWishart(0, 0.1, 1, 3)
+    data.loc[[5, 6, 30], "y"] = np.nan
+    deltas, betas = np.linspace(0.02, 1, 90), np.linspace(0.7, 1, 6)
+
+    def fitted(delta, beta):
+        how = {"discount": delta, "variance_discount": beta, "prior": prior}
+        return models.dynamic(f"{response} ~ x", data, **how)
+
+    with pytest.warns(UserWarning, match="dropped 3 rows"):
+        scores = fitted(deltas, betas).scores
+        for i, j in [(0, 0), (40, 5), (80, 2), (89, 3)]:
+            assert_allclose(scores[i, j], fitted(deltas[i], betas[j]).score, rtol=1e-9)
