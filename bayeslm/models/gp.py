@@ -474,9 +474,8 @@ def _leave_one_out(result: Result, rows: Regression) -> Columns:
     p = rows.X.shape[1]
 
     def precisions(own: Array) -> tuple[Array, ...]:
-        whitener = process.whitener(own)
-        A = whitener.matrix() if whitener.matrix else whitener.times(np.eye(len(both)))
-        return *np.hsplit(A.T @ (A @ both), [p]), squares(A.T)
+        product, diagonal = process.whitener(own).precision(both)
+        return product[:, :p], product[:, p:], diagonal
 
     return mixture.leave_dependent_out(*_each(process, precisions, settings))
 

@@ -18,7 +18,7 @@ from bayeslm.numerics.linalg import EPS, Array, invert_triangle, log_det, square
 from bayeslm.numerics.threads import blocks
 
 #: Matern's correlation is ``exp(-r)`` times a polynomial with these coefficients.
-MATERN = {"matern12": [1], "matern32": [1, 1], "matern52": [1, 1, 1 / 3]}
+MATERN: dict[str, list[float]] = {"matern12": [1], "matern32": [1, 1], "matern52": [1, 1, 1 / 3]}
 
 _FAR = 200  # exp(-_FAR) stands for anything less, which spares subnormal numbers, as they are slow
 _STRIP = 64  # rows of the covariance that are worked on at once
@@ -62,9 +62,10 @@ class Part(NamedTuple):
 class Whitener(NamedTuple):
     """A matrix A for which ``A'A`` is the inverse of the rows' covariance."""
 
-    log_det: float
+    log_det: Array
     times: Callable[[Array], Array]
-    matrix: Callable[[], Array] | None = None  # if that is quicker than times the identity
+    #: ``A'A`` times some columns, and its diagonal.
+    precision: Callable[[Array], tuple[Array, Array]]
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,9 @@ class Process:
             total[rows, rows.start :] = _among(parts, rows, slice(rows.start, n))
         lower = _triangle(total, self.weights)
         return Whitener(
-            -log_det(lower), partial(_divided, lower), lambda: np.triu(invert_triangle(lower.T)).T
+            -log_det(lower),
+            partial(_divided, lower),
+            lambda a: _precision(np.triu(invert_triangle(lower.T)).T, a),
         )
 
     def _by_landmarks(self, parts: list[Part]) -> Whitener | None:
@@ -174,7 +177,8 @@ class Process:
                 carried = shift @ carried + ahead.T @ whites[-1]
             return np.concatenate(whites)
 
-        return Whitener(-np.log(np.concatenate([s[2].diagonal() for s in steps])).sum(), times)
+        volume = np.log(np.concatenate([step[2].diagonal() for step in steps])).sum()
+        return Whitener(-volume, times, lambda a: _precision(times(np.eye(len(x))), a))
 
 
 def _among(parts: list[Part], a: slice | Array, b: slice | Array) -> Array:
@@ -198,6 +202,10 @@ def _divided(lower: Array, a: Array) -> Array:
     return np.asarray(blas.dtrsm(1.0, lower, a, lower=True))
 
 
+def _precision(A: Array, a: Array) -> tuple[Array, Array]:
+    return A.T @ (A @ a), squares(A.T)
+
+
 def _beside_noise(F: Array, root_weights: Array) -> Whitener:
     """For weighted rows of covariance ``I + F F'``, from the triangle L of ``I + F'F``.
 
@@ -210,4 +218,8 @@ def _beside_noise(F: Array, root_weights: Array) -> Whitener:
         along = blas.dtrsm(1.0, lower.T + np.eye(len(lower)), _divided(lower, F.T @ a))
         return np.asarray(a - F @ along)
 
-    return Whitener(np.log(root_weights).sum() - log_det(lower), times)
+    def precision(a: Array) -> tuple[Array, Array]:
+        G, weights = _divided(lower, F.T) * root_weights, root_weights**2  # by Woodbury's identity
+        return weights[:, None] * a - G.T @ (G @ a), weights - squares(G.T)
+
+    return Whitener(np.log(root_weights).sum() - log_det(lower), times, precision)

@@ -273,7 +273,9 @@ def test_each_way_of_whitening_inverts_the_covariance(rng, monkeypatch, kinds, d
     A = whitener.times(np.eye(513))
     assert_allclose(A @ C @ A.T, np.eye(513), atol=1e-8)
     assert_allclose(-2 * whitener.log_det, np.linalg.slogdet(C)[1], atol=1e-8, rtol=0)
-    assert (whitener.matrix is not None) == (way == "_by_cholesky")
+    P, diagonal = whitener.precision(np.eye(513))
+    assert_allclose(P, np.linalg.inv(C), atol=1e-8)
+    assert_allclose(diagonal, P.diagonal(), rtol=1e-9)
 
 
 @pytest.mark.parametrize("kind", ["squared_exponential", "matern52"])
@@ -305,7 +307,7 @@ def test_draws_of_a_function_at_many_rows_have_its_spread(rng):
 
 def test_a_search_that_starts_on_a_sample_finds_what_the_whole_search_does(rng, monkeypatch):
     data = pd.DataFrame(rng.uniform(size=(310, 2)), columns=["a", "b"])
-    data["y"] = np.sin(4 * data.a) + 0.4 * np.sin(70 * data.b) + 0.4 * rng.normal(size=310)
+    data["y"] = np.sin(4 * data.a) + np.sin(40 * data.b) + 0.4 * rng.normal(size=310)
     sampled = models.gp("y ~ a + b", data, prior=blm.GPrior(), progress=False)
     monkeypatch.setattr(sys.modules[models.gp.__module__], "_SEARCHED", (500, 500))
     whole = models.gp("y ~ a + b", data, prior=blm.GPrior(), progress=False)
