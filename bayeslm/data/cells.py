@@ -33,7 +33,7 @@ class Usage(NamedTuple):
     used: xr.Variable  # complete, and of positive weight
     wanted: xr.Variable  # not of weight zero
     missing: dict[str, xr.Variable]  # for each variable that is read, and may have gaps
-    finite: set[str]  # the variables that are seen to hold only finite numbers
+    bounded: set[str]  # the variables that are seen to hold numbers, none of them infinite
 
     @classmethod
     def of(cls, data: xr.Dataset, formula: Formula, request: Request) -> "Usage":
@@ -45,7 +45,10 @@ class Usage(NamedTuple):
             others.append(weights)
             wanted = _mask(data, weights, lambda column: numbers(column, weights) != 0)
         table, names = Table(data), (*outcomes, *others)
-        finite = {name for name in names if _is_finite(data.variables[table.key(name)])}
+        numeric = {name: data.variables[table.key(name)] for name in names}
+        numeric = {name: v for name, v in numeric.items() if _holds_numbers(v)}
+        finite = {name for name, v in numeric.items() if np.isfinite(v.values).all()}
+        bounded = {n for n, v in numeric.items() if n in finite or not np.isinf(v.values).any()}
         masks = {name: _mask(data, name, Column.missing) for name in names if name not in finite}
         missing = {name: mask for name, mask in masks.items() if mask.chunks or mask.values.any()}
         known = {name: ~mask for name, mask in missing.items()}
@@ -56,7 +59,7 @@ class Usage(NamedTuple):
         seen = has(outcomes)
         if request.responses == "some":
             seen = reduce(operator.or_, (has(y.columns()) for y in formula.responses))
-        return cls(_all(wanted, seen, has(others)), wanted, missing, finite)
+        return cls(_all(wanted, seen, has(others)), wanted, missing, bounded)
 
     def gaps(self, data: xr.Dataset, dims: Dims) -> Gaps:
         """The entries that are left out for a missing value, in all the cells."""
@@ -92,12 +95,12 @@ def as_rows(
     dims: Dims,
     used: xr.Variable,
     weights: str | None = None,
-    finite: bool = False,
+    checked: bool = False,
 ) -> tuple[Rows, tuple[int, ...]]:
     """Variables as rows, and their shape over ``dims``: 1 where none of them varies.
 
     An entry that cells share is one row, which is kept if it is ``used`` in any of them.
-    Variables that are known to be ``finite`` are not searched for gaps again.
+    If all are kept, ``checked`` variables are not searched for gaps or infinities.
     """
     table = Table(data)
     variables = {name: data.variables[table.key(name)] for name in names}
@@ -107,7 +110,7 @@ def as_rows(
     index, shape = _Labels(data, own), tuple(sizes.get(d, 1) for d in dims)
     if not (kept := anywhere(used, own)).values.all():
         columns["(used)"] = Column(flatten(kept, sizes).astype(np.int8) - 1, "category", [])
-    elif finite:
+    elif checked:
         return Rows(columns, None, index, None, Gaps()), shape
     return complete(columns, index, weights), shape
 
@@ -135,11 +138,9 @@ def holds_labels(variable: xr.Variable, name: str) -> bool:
     return bool(variable.chunks) or _whole(variable, name).levels is not None
 
 
-def _is_finite(variable: xr.Variable) -> bool:
-    """Whether a variable is in memory, and holds numbers with no NaN or infinity among them."""
-    if variable.chunks or not is_numeric(variable) or variable.dtype.kind in "Mm":
-        return False
-    return bool(np.isfinite(variable.values).all())
+def _holds_numbers(variable: xr.Variable) -> bool:
+    """Whether a variable is in memory, and holds numbers that are not times."""
+    return is_numeric(variable) and variable.dtype.kind not in "Mm" and not variable.chunks
 
 
 def _all(*masks: xr.Variable) -> xr.Variable:

@@ -97,11 +97,12 @@ class Grid(NamedTuple):
         )
         usage = Usage.of(data, formula, request)
 
-        def rows_of(names: Sequence[str], plain: bool) -> tuple[Rows, tuple[int, ...]]:
-            finite = usage.finite.issuperset(names)
-            # Copying a number cannot fail, so then the unused entries need not be taken out.
-            used = everywhere() if finite and plain else usage.used
-            return as_rows(data, names, dims, used, finite=finite)
+        def rows_of(names: Sequence[str], copied: bool = False) -> tuple[Rows, tuple[int, ...]]:
+            bounded = usage.bounded.issuperset(names)
+            if bounded and copied:  # which cannot fail, so unused entries need not be taken out
+                return as_rows(data, names, dims, everywhere(), checked=True)
+            whole = bounded and usage.missing.keys().isdisjoint(names)
+            return as_rows(data, names, dims, usage.used, checked=whole)
 
         rows, shape = rows_of(names, bool(outcomes) and _only_copies(design) and not request.inputs)
         X = laid_out(matrix.predictors(design, rows), rows, shape)
@@ -111,7 +112,7 @@ class Grid(NamedTuple):
         inputs = {name: laid_out(values, rows, shape) for name, values in inputs.items()}
         columns = []
         for node in formula.responses if request.responses != "none" else ():
-            rows, shape = rows_of(node.columns(), False)
+            rows, shape = rows_of(node.columns())
             columns.append(laid_out(matrix.response(design, node, rows), rows, shape)[..., None])
         Y = np.empty((X.shape[-2], 0))
         if columns:

@@ -145,9 +145,10 @@ def _grouping(series: pd.Series, name: str, request: Request) -> Grouping:
                     f"{labels[labels.duplicated()][0]}; convert it with tz_convert('UTC')"
                 )
         return Grouping(Column(codes, "category", []), labels, clock=clock)
-    used = column.take(column.values >= 0).used_levels()
-    levels = used if column.kind == "category" else in_order(used)
-    order = group_index(column.levels) if column.kind == "category" else None
+    if column.kind == "category":
+        levels, order = column.take(column.values >= 0).used_levels(), group_index(column.levels)
+    else:  # text has only the levels that occur
+        levels, order = in_order(column.levels), None
     place = {level: i for i, level in enumerate(levels)}
     codes = np.array([*(place.get(level, -1) for level in column.levels), -1])[column.values]
     return Grouping(Column(codes, "category", []), group_index(levels), order)

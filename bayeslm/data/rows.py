@@ -13,6 +13,7 @@ from bayeslm.data.table import Table, as_vector, levels_like, numbered, row_inde
 from bayeslm.formula.columns import Column, numbers
 from bayeslm.formula.rows import Gaps, Rows
 from bayeslm.messages import counted, listing, shown
+from bayeslm.numerics.threads import BLOCK, in_threads
 
 WEIGHTS = "(weights)"
 
@@ -56,13 +57,17 @@ def complete(columns: Mapping[str, Column], index: pd.Index, weights: str | None
         if (missing := column.missing() & wanted).any():
             gaps[name] = index[missing.argmax()]
             keep &= ~missing
-    whole = keep.all()
+    whole, kept = keep.all(), list(columns.values())
+    if not whole:
+        places = np.flatnonzero(keep)
+        each = in_threads if len(places) > 4 * BLOCK else map
+        kept = list(each(lambda column: column.take(places), kept))
     rows = Rows(
-        dict(columns) if whole else {name: c.take(keep) for name, c in columns.items()},
+        dict(zip(columns, kept, strict=True)),
         w if whole or w is None else w[keep],
         index,
         None if whole else keep,
-        Gaps(0 if whole else int(wanted.sum() - keep.sum()), gaps),
+        Gaps(0 if whole else int(np.count_nonzero(wanted & ~keep)), gaps),
     )
     for name in suspects:
         column = rows.columns[name]

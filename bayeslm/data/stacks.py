@@ -102,7 +102,8 @@ class Stacks(NamedTuple):
                 pieces.append(
                     (cells[part], Observations(X if len(X) == 1 else X[part], Y[part], w))
                 )
-        parts = in_threads(lambda piece: work(*piece), pieces)
+        pieces.sort(key=lambda piece: -piece[1].Y.size)  # so that the threads finish together
+        parts = in_threads(lambda piece: [np.asarray(a, order="C") for a in work(*piece)], pieces)
         out = [np.empty((math.prod(self.shape), *a.shape[1:]), a.dtype) for a in parts[0]]
         for (cells, _), own in zip(pieces, parts, strict=True):
             for whole, values in zip(out, own, strict=True):
@@ -123,21 +124,24 @@ def _sorted(tables: Sequence[Array], cell: Array, starts: Array, size: int) -> l
     sorts = in_threads(by_cell, parts)
     counts = np.diff([each.indptr for each in sorts])
     firsts = starts + counts.cumsum(0) - counts
-    out = [
-        np.zeros((size, a.shape[1]), a.dtype, "C" if a.flags.c_contiguous else "F") for a in tables
-    ]
+    out, pairs = [], []
+    for a in tables:
+        table = np.zeros((size, a.shape[1]), a.dtype, "C" if a.flags.c_contiguous else "F")
+        out.append(table)
+        if a.flags.c_contiguous and a.shape[1] > 1:  # a whole row then moves as one item
+            a, table = (each.view(f"V{a.itemsize * a.shape[1]}") for each in (a, table))
+        pairs += zip(a.T, table.T, strict=True)
+    ones = np.empty(0)
+    if pairs[0][0].dtype == float and (pairs[0][0] == 1).all():
+        ones = pairs.pop(0)[1]  # an intercept need not be sorted, only written
 
     def move(i: int) -> None:
         order = sorts[i].indices.astype(np.intp)
         places = np.empty_like(order)
         places[order] = (firsts[i] - sorts[i].indptr[:-1]).repeat(counts[i]) + np.arange(len(order))
-        for a, table in zip(tables, out, strict=True):
-            source, target = a[parts[i]], table
-            if a.flags.c_contiguous and a.shape[1] > 1:  # a whole row then moves as one item
-                row = f"V{a[0].nbytes}"
-                source, target = source.view(row), target.view(row)
-            for j in range(source.shape[1]):
-                target[:, j][places] = source[:, j]
+        for source, target in pairs:
+            target[places] = source[parts[i]]
+        np.array_split(ones, len(parts))[i][:] = 1
 
     in_threads(move, range(len(parts)))
     return out

@@ -77,7 +77,7 @@ class Column(NamedTuple):
         """The levels that occur, in their order."""
         levels = self.levels or []
         counts = np.bincount(self.values, minlength=len(levels))
-        return [levels[i] for i in counts.nonzero()[0]]
+        return [levels[i] for i in counts.nonzero()[0].tolist()]
 
 
 def _date_labels(values: Array, clock: str) -> list[Any]:
@@ -94,11 +94,12 @@ def sorted_codes(values: Array, name: str) -> tuple[Array, Array]:
     """Each value's place among the sorted distinct values, or -1 for NaN; and those values."""
     if values.dtype.kind == "i" and len(values) > 1000:
         low, high = int(values.min()), int(values.max())
-        if high - low < len(values):  # counting is then three times as quick as hashing
+        if high - low < len(values):  # marking them is then several times as quick as hashing
             offsets = (
                 np.subtract(values, low, dtype=np.intp) if low else np.asarray(values, np.intp)
             )
-            present = np.bincount(offsets) > 0
+            present = np.zeros(high - low + 1, bool)
+            present[offsets] = True
             codes = offsets if present.all() else (present.cumsum() - 1)[offsets]
             return codes, (present.nonzero()[0] + low).astype(values.dtype)
     codes, distinct = pd.factorize(values, sort=True)
@@ -129,7 +130,9 @@ def json_level(level: object) -> Level:
 
 def in_order(levels: Iterable[Any]) -> list[Any]:
     """Levels sorted, numbers before text."""
-    return sorted(levels, key=lambda level: (isinstance(level, str), level))
+    levels = list(levels)
+    texts = sorted(level for level in levels if isinstance(level, str))
+    return sorted(level for level in levels if not isinstance(level, str)) + texts
 
 
 def numbers(column: Column, name: str) -> Array:

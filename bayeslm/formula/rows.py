@@ -34,7 +34,7 @@ class Rows:
     gaps: Gaps
 
     def __len__(self) -> int:
-        return len(self.index) if self.keep is None else int(self.keep.sum())
+        return len(self.index) if self.keep is None else int(np.count_nonzero(self.keep))
 
     def label(self, position: int | np.integer) -> str:
         """The user's label for a used row."""

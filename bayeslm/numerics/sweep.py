@@ -28,7 +28,9 @@ def cell_blocks(count: int, n: int, k: int) -> list[slice]:
 
     Each costs some hundreds of short calls, so they are longer than blocks of rows.
     """
-    number = math.ceil(count * k * (n + k) / (12 * BLOCK))
+    number = math.ceil(count * k * (n + k) / (16 * BLOCK))
+    if number > 1:
+        number += number % 2  # or one of two threads would be idle at the end
     return blocks(count, math.ceil(count / max(number, 1)))
 
 
@@ -82,15 +84,11 @@ def _all_ones(column: Array, root_weights: Array | None) -> bool:
 
 
 def _less(a: Array, centres: Array) -> Array:
-    """``a - centres``. In a batch NumPy would loop over a few numbers at a time."""
-    if a.ndim != 3 or centres.shape != a[:, :1].shape:
-        return np.asarray(a - centres)
-    n = a.shape[1]
-    if a.strides[1] > a.strides[2]:
-        out = centres.repeat(n, 1)
-    else:  # each column is contiguous
-        out = centres.transpose(2, 0, 1).repeat(n, 2).transpose(1, 2, 0)
-    return np.asarray(np.subtract(a, out, out=out))
+    """``a - centres``, laid out in a batch so that NumPy's loops run down the columns."""
+    if not a.ndim == centres.ndim == 3 or (a.shape[2] > 8 and a.strides[1] > a.strides[2]):
+        return np.asarray(a - centres)  # long rows are not worth transposing
+    columns = np.subtract(a.transpose(2, 0, 1), centres.transpose(2, 0, 1), order="C")
+    return np.asarray(columns.transpose(1, 2, 0))
 
 
 def _cleared(a: Array, root_weights: Array) -> Array:
@@ -150,7 +148,7 @@ def sweep(
     k = p + Y.shape[-1]
     step = max(rows_per_block(n, k), 4 * k)
     tiled = centres
-    if X.flags.c_contiguous:
+    if X.ndim == 2 and X.flags.c_contiguous:
         # Subtracting a whole block is one long loop for NumPy, and not one a row.
         tiled = centres._replace(x=centres.x.repeat(step, -2))
     placeholder = None if x_cross is None else np.zeros(())

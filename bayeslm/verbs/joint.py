@@ -8,6 +8,8 @@ import xarray as xr
 from bayeslm.data.arguments import lined_up, positions
 from bayeslm.data.request import Input
 from bayeslm.messages import listing, number
+from bayeslm.numerics.linalg import Array
+from bayeslm.numerics.threads import BLOCK, blocks, in_threads
 from bayeslm.results.dataset import COEF, Variables
 from bayeslm.results.result import Result, unpack
 
@@ -147,10 +149,7 @@ def region(
 
     def work(one: Result) -> Variables:
         centre, root, radius = one.posterior.combine(picks.astype(float)).ellipsoid(prob)
-        directions, lengths, _ = np.linalg.svd(np.nan_to_num(root), full_matrices=False)
-        # A direction's sign is arbitrary; fix it, so that results repeat on any machine.
-        directions *= np.where(directions[..., :1, :] < 0, -1, 1)
-        axes = directions * lengths[..., None, :] * radius[..., None, None, None]
+        axes = _semi_axes(root) * radius[..., None, None, None]
         return {
             **one.over(COEF, {"centre": centre}),
             **one.over(("response", "term", "term2"), {"shape": root @ root.mT}),
@@ -159,3 +158,17 @@ def region(
         }
 
     return result.labelled(result.each(work), prob=prob, term=names)
+
+
+def _semi_axes(root: Array) -> Array:
+    """Those of the ellipsoids ``root @ u``, as columns, longest first."""
+    flat = np.nan_to_num(root).reshape(-1, *root.shape[-2:])
+
+    def of_part(part: slice) -> Array:
+        directions, lengths, _ = np.linalg.svd(flat[part], full_matrices=False)
+        # A direction's sign is arbitrary; fix it, so that results repeat on any machine.
+        directions *= np.where(directions[:, :1] < 0, -1, 1)
+        return np.asarray(directions * lengths[:, None])
+
+    axes = np.concatenate(in_threads(of_part, blocks(len(flat), BLOCK // max(flat[:1].size, 1))))
+    return axes.reshape(*root.shape[:-1], axes.shape[-1])

@@ -227,3 +227,14 @@ def test_what_stands_beside_a_missing_response_is_ignored(grid, formula):
         post = blm.fit(formula, grid, dim="time")
     alone = blm.fit(formula, grid.isel(lat=1, lon=0).to_dataframe().dropna())
     assert_allclose(post.coef.isel(lat=1, lon=0), alone.coef, 1e-12)
+
+
+def test_an_infinity_is_refused_only_where_it_is_used(grid):
+    grid.z[0, 0, 0], grid.z[4, 2, 1] = np.nan, np.inf
+    with pytest.raises(ValueError, match=r"'z' is infinite in row .*30.*2005"):
+        blm.fit("y ~ z", grid, dim="time")
+    grid.y[4, 2, 1] = np.nan
+    with pytest.warns(UserWarning, match="dropped 2 rows"):
+        post = blm.fit("y ~ z", grid, dim="time")
+    alone = blm.fit("y ~ z", grid.isel(lat=2, lon=1).to_dataframe().dropna())
+    assert_allclose(post.coef.isel(lat=2, lon=1), alone.coef, 1e-12)

@@ -1,9 +1,12 @@
 """Many regressions, stacked for the solver, against one least-squares fit for each."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 
+import bayeslm as blm
 from bayeslm.conjugate.update import Observations
 from bayeslm.data.stacks import Stacks
 from bayeslm.numerics import solve
@@ -55,3 +58,22 @@ def test_each_cell_of_several_blocks_gets_its_own_fit(count, n, prior, design, r
     for i in np.linspace(0, count - 1, 7, dtype=int):
         own = extra[i] if prior == "own" else extra
         assert_allclose(found.coef[i], least_squares(X[i % len(X)], Y[i], weights[i], own), RTOL)
+
+
+def test_many_shuffled_groups_with_gaps_have_their_own_regions_and_densities(rng):
+    n, count = 5 * BLOCK, 8000  # enough for every step to be shared among threads
+    data = pd.DataFrame(rng.normal(size=(n, 3)), columns=list("xzy"))
+    data["g"] = rng.integers(count, size=n)
+    data.loc[::50, "z"] = np.nan
+    with pytest.warns(UserWarning, match="dropped"):
+        post = blm.fit("y ~ x + z", data, by="g")
+    axes, density = blm.region(post).axes, blm.logpdf(post, 0 * post.coef)
+    for g in (0, count // 2, count - 1):
+        rows = data[data.g == g].dropna()
+        X, df = np.c_[np.ones(len(rows)), rows.x, rows.z], len(rows) - 3
+        coef, scatter, *_ = np.linalg.lstsq(X, rows.y)
+        shape = np.linalg.inv(X.T @ X) * scatter / df
+        assert_allclose(post.coef[g], coef, RTOL)
+        assert_allclose(density[g], stats.multivariate_t(coef, shape, df).logpdf([0, 0, 0]), RTOL)
+        own = axes[g].values
+        assert_allclose(own @ own.T, shape * 3 * stats.f(3, df).ppf(0.95), RTOL)
