@@ -89,7 +89,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
         features = design.columns[1:]
         if shrinks:
             # A fold may lack a level. Its column says nothing, and Ridge has no sd to scale it by.
-            design = design.drop(columns=features[np.ptp(design[features].to_numpy(), 0) == 0])
+            design = design.drop(columns=_constant(design)[1:])
         self.prior_, self.posterior_ = _with_prior(design, y, counts, self.prior)
         coef = self.posterior_.coef
         self.intercept_ = coef.values[0]
@@ -100,11 +100,10 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
         """The mean at each row; with `return_std`, also a new observation's sd, noise included."""
         check_is_fitted(self)
         X = validate_data(self, X, accept_sparse="csr", dtype=float, reset=False)
-        mean: Array = X @ self.coef_.T + self.intercept_
         if not return_std:
-            return mean
-        rows = self._design(X)[self.posterior_.term.values]
-        return mean, predict(self.posterior_, rows).sd.values
+            return np.asarray(X @ self.coef_.T + self.intercept_)
+        found = predict(self.posterior_, self._design(X)[self.posterior_.term.values])
+        return found.estimate.values, found.sd.values
 
     def set_params(self, **params: Any) -> Self:
         """Set ``prior``, or its fields. Priors cannot change, so the latter makes a new one."""
@@ -132,6 +131,14 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
         names = ["Intercept", *(name + "_" * (name == "Intercept") for name in names)]
         dense = X if isinstance(X, np.ndarray) else X.toarray()
         return pd.DataFrame(np.insert(dense, 0, 1.0, axis=1), columns=names, copy=False)
+
+
+def _constant(design: pd.DataFrame) -> pd.Index:
+    """The columns that have one value. The first rows rule out most, which are then not read."""
+    values = design.to_numpy()
+    constant = (values[:100] == values[0]).all(0)
+    constant[constant] = (values[:, constant] == values[0, constant]).all(0)
+    return design.columns[constant]
 
 
 class _Counted(Regression):

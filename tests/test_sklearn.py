@@ -73,6 +73,13 @@ def test_counts_may_be_fractions_or_too_many_to_repeat(rng, scale):
     assert_allclose([post.coef, post.se], [glm.params, glm.bse], ROUNDING)
 
 
+def test_a_feature_that_varies_only_in_the_last_row_is_kept(rng):
+    X = np.c_[rng.normal(size=300), np.full(300, 2.0), np.arange(300) == 299]
+    y = rng.normal(size=300)
+    slopes = sm.OLS(y, sm.add_constant(X[:, ::2])).fit().params[1:]
+    assert_allclose(Regressor().fit(X, y).coef_, [slopes[0], 0, slopes[1]], ROUNDING)
+
+
 def test_weights_that_add_up_to_one_row_are_explained(rng):
     with pytest.raises(ValueError, match="holds counts, and these add up to 1 rows"):
         Regressor().fit(*noisy(rng, n=32), np.full(32, 1 / 32))

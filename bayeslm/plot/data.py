@@ -54,7 +54,8 @@ def fit(
 
     If just one of the other predictors is a factor, with at most seven levels, each
     level gets a line. The rest are held at their median or commonest value, which the
-    title states; a grouping is held at a new level. The points are the data as they are.
+    title states for up to 20; a grouping is held at a new level. The points are the data
+    as they are.
 
     Parameters
     ----------
@@ -275,7 +276,10 @@ def fitted_values(result: Result, rows: Regression) -> tuple[Array, Array | None
         if (abs(basis.noise - rows.variance) > 0).any()
         else result.posterior.noise(0.5)["estimate"]
     )
-    return map_rows(estimate, result.posterior, basis, rows)["estimate"], sigma
+    if basis.by_node or result.kind.binary:
+        return map_rows(estimate, result.posterior, basis, rows)["estimate"], sigma
+    A, offset, _ = basis.mean()
+    return A @ result.posterior.linear(None).estimate + offset, sigma
 
 
 def complete(y: Array) -> Array:

@@ -23,7 +23,7 @@ from bayeslm.plot.data import complete, fitted_values, scaled_residuals
 from bayeslm.results.draws import labelled_draws
 from bayeslm.results.result import unpack
 from bayeslm.results.rows import new_rows
-from bayeslm.verbs.diagnose import diagnose
+from bayeslm.verbs.diagnose import diagnosed
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -41,7 +41,8 @@ def qq(
     """Plot the sorted studentised residuals against what normal noise would give.
 
     A bow shows skew, and ends that are steeper than the line show heavy tails. The band is for
-    each point alone, so a few may leave it by chance.
+    each point alone, so a few may leave it by chance. Past 20,000 rows, only some of those
+    that overlap in the middle are drawn.
 
     Parameters
     ----------
@@ -75,20 +76,27 @@ def qq(
     # Leaving a row out costs a degree of freedom.
     law = stats.t(float(post.df) - 1) if "df" in post else stats.norm()
     n = len(values)
-    expected = law.ppf((np.arange(n) + 0.5) / n)
-    # The band bends only near its ends, so a few ranks trace it.
-    low = np.geomspace(1, (n + 1) / 2, 100).round().astype(int)
-    rank = np.union1d(low, n + 1 - low)
+    # In the middle of many rows the points overlap, and the band bends only near its ends.
+    drawn, rank = (np.arange(1, n + 1) if n <= 20_000 else _ranks(n, 10_000)), _ranks(n, 100)
+    expected = law.ppf((drawn - 0.5) / n)
     edges = law.ppf(stats.beta.interval(prob, rank, n + 1 - rank))
     ax = axes(ax)
     # The lone points at the ends matter most, so none is faded.
-    ax.plot(expected, values, "o", color=style(0).colour, ms=3.5, mew=0, rasterized=n > 5000)
+    ax.plot(
+        expected, values[drawn - 1], "o", color=style(0).colour, ms=3.5, mew=0, rasterized=n > 5000
+    )
     ends = expected[[0, -1]]
     ax.plot(ends, ends, "--", color="0.3", lw=0.8, label="normal noise")
     label = f"{percent(prob)} band"
-    ax.fill_between(expected[rank - 1], *edges, color="0.5", alpha=0.2, lw=0, label=label)
+    ax.fill_between(law.ppf((rank - 0.5) / n), *edges, color="0.5", alpha=0.2, lw=0, label=label)
     ax.set(xlabel="Expected quantile", ylabel="Studentised residual")
     return finish(ax)
+
+
+def _ranks(n: int, count: int) -> Array:
+    """Up to ``count`` from each half of 1 to n: all at the ends, and ever fewer inward."""
+    low = np.geomspace(1, (n + 1) / 2, count).round().astype(int)
+    return np.union1d(low, n + 1 - low)
 
 
 def leverage(
@@ -144,7 +152,7 @@ def leverage(
 def _diagnosed(post: xr.Dataset, data: Input, weights: Input, response: str | None) -> xr.Dataset:
     """The rows that have a studentised residual, for one response."""
     name = one_response(post, response)[1]
-    table = choose_series(diagnose(post, data, weights=weights), "response", name)[0]
+    table = choose_series(diagnosed(post, data, weights, None), "response", name)[0]
     if "obs" not in table.dims:  # rows from xarray keep their own dims
         table = table.stack(obs=table.studentised.dims)
     if not (known := np.isfinite(table.studentised.values)).any():
@@ -261,7 +269,7 @@ def predictive(
     used = complete(y)
     rows = replace(rows, Y=rows.Y[:, :0], layout=None).take(np.flatnonzero(used))
     drawn = labelled_draws(result, rows, 1, draws, rng).predicted.values[0]
-    sets = np.vstack([y[used], drawn])
+    sets = [y[used], *drawn]
     if result.kind.binary:
         x, curves = _shares(sets, fitted_values(result, rows)[0][:, 0])
         labels = {"xlabel": f"Fitted probability of {as_text(name)}", "ylabel": "Share of ones"}
@@ -277,22 +285,27 @@ def predictive(
     return finish(ax)
 
 
-def _densities(sets: Array) -> tuple[Array, Array]:
-    """Each row's kernel density, with the first's bandwidth. Binning first makes it quick."""
+def _densities(sets: list[Array]) -> tuple[Array, Array]:
+    """Each set's kernel density, with the first's bandwidth. Binning first makes it quick."""
     from scipy.ndimage import gaussian_filter1d
 
-    width = 0.9 * (sets[0].std() or sets.std() or 1) * sets.shape[1] ** -0.2
-    span = np.r_[sets[0], np.quantile(sets, [0.002, 0.998])]
-    edges, step = np.linspace(span.min() - 3 * width, span.max() + 3 * width, 513, retstep=True)
-    counts = np.array([np.histogram(each, edges)[0] for each in sets])
-    curves = gaussian_filter1d(counts / (step * sets.shape[1]), width / step, mode="constant")
-    return edges[1:] - step / 2, curves
+    n = len(sets[0])
+    # The axis needs only a rough range, for which every set's share of the rows will do.
+    step = max(n * len(sets) // 1_000_000, 1)
+    pooled = np.concatenate([each[i % step :: step] for i, each in enumerate(sets)])
+    width = 0.9 * (sets[0].std() or pooled.std() or 1) * n**-0.2
+    span = np.r_[sets[0], np.quantile(pooled, [0.002, 0.998])]
+    ends = span.min() - 3 * width, span.max() + 3 * width
+    edges, gap = np.linspace(*ends, 513, retstep=True)
+    counts = np.array([np.histogram(each, 512, ends)[0] for each in sets])
+    curves = gaussian_filter1d(counts / (gap * n), width / gap, mode="constant")
+    return edges[1:] - gap / 2, curves
 
 
-def _shares(sets: Array, chance: Array) -> tuple[Array, Array]:
-    """The mean chance, and each row's mean, in groups that never part equal chances."""
+def _shares(sets: list[Array], chance: Array) -> tuple[Array, Array]:
+    """The mean chance, and each set's mean, in groups that never part equal chances."""
     groups = int(np.clip(len(chance) // 10, 2, 10))
     group = np.quantile(chance, np.arange(1, groups) / groups).searchsorted(chance)
-    both = np.vstack([chance, sets])
+    both = np.vstack([chance, *sets])
     means = np.array([both[:, group == g].mean(1) for g in np.unique(group)]).T
     return means[0], means[1:]

@@ -13,7 +13,16 @@ from bayeslm.data.request import Input
 from bayeslm.formula.design import Design
 from bayeslm.numerics.linalg import Array
 from bayeslm.plot.common import COLOURS
-from bayeslm.results.predictors import array_frame, is_factor, levels_in, predictor_frame
+from bayeslm.results.predictors import (
+    array_frame,
+    factors_in,
+    levels_in,
+    partners,
+    predictor_frame,
+    short,
+)
+
+_STATED = 20  # held values; a title of more would leave the plot no room
 
 
 @dataclass(frozen=True)
@@ -52,7 +61,7 @@ class Grid:
                 dots = places[which] - 0.2 / len(levels)
             else:
                 # A level seen at one value alone still gets a line of some length.
-                span = points if points.nunique() > 1 else frame[self.x]
+                span = points if _varies(points) else frame[self.x]
                 ends = pd.Series([span.min(), span.max()])
                 values = ends.quantile(np.linspace(0, 1, self.steps)).reset_index(drop=True)
                 places, dots = values.to_numpy(), points.to_numpy()
@@ -84,14 +93,14 @@ def choose_grid(
     else:
         names = list(dict.fromkeys([*over, *design.parsed.predictors]))
         frame = predictor_frame(design, data, names)[used].reset_index(drop=True)
-    factors = [name for name in frame.columns if is_factor(design, frame[name])]
-    varying = [name for name in frame.columns if frame[name].nunique() > 1]
+    factors = factors_in(design, frame)
+    varying = [name for name in frame.columns if _varies(frame[name])]
     if x is None:
         if not varying:
             raise ValueError("no predictor varies in these data, so none can be x")
         x = min(varying, key=lambda name: (name not in over, name in factors))
     positions([x], list(frame.columns), "x", "predictor")
-    matter = _partners(design, x, over) if interacting else set(frame.columns)
+    matter = partners(design, [x], over) if interacting else set(frame.columns)
     others = [name for name in factors if name != x and name in matter]
     lone = len(others) == 1 and frame[others[0]].nunique() <= len(COLOURS)
     by = others[0] if lone else None
@@ -107,13 +116,14 @@ def choose_grid(
             zip(together, frame.value_counts(together).index.to_frame().iloc[0], strict=True)
         )
     # A design matrix's constant column is its intercept, which needs no mention.
-    stated = {n: f"{n} = {_short(v)}" for n, v in held.items() if design.formula or n in varying}
+    stated = {n: f"{n} = {short(v, 6)}" for n, v in held.items() if design.formula or n in varying}
     if design.formula:
         needed = design.parsed.without(design.parsed.groupers).predictors
         for name in set(design.parsed.groupers).intersection(held).difference(needed):
             del held[name]
             stated[name] = f"a new {name}"
-    words = ", ".join(each for name, each in stated.items() if name in matter)
+    said = [each for name, each in stated.items() if name in matter]
+    words = ", ".join(said[:_STATED]) + f", and {len(said) - _STATED} more" * (len(said) > _STATED)
     note = textwrap.fill(f"Held at {words}", 70) if words else ""
     ticks = levels_in(frame[x]) if x in factors else []
     return Grid(
@@ -121,14 +131,5 @@ def choose_grid(
     )
 
 
-def _partners(design: Design, x: str, over: Sequence[str]) -> set[str]:
-    """The columns that share a term with x."""
-    terms = (
-        (*design.parsed.terms, *(s.args for s in design.parsed.smooths)) if design.formula else ()
-    )
-    together = [{name for factor in term for name in factor.columns()} for term in terms]
-    return {name for names in (*together, over) if x in names for name in names}
-
-
-def _short(value: object) -> str:
-    return f"{value:g}" if isinstance(value, float) else str(value).removesuffix(" 00:00:00")
+def _varies(column: pd.Series) -> bool:
+    return bool((column != column.iloc[0]).any())

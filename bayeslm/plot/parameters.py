@@ -1,11 +1,11 @@
 """Plots of the coefficients and of the noise."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from bayeslm.conjugate.marginals import Marginals
@@ -120,12 +120,11 @@ def _intervals(
         table = summary(result.source, prob=prob)[["estimate", "lower", "upper"]].to_dataarray()
         table = table if "term" in table.dims else table.expand_dims("term")
         table = table.assign_coords(term=list(result.terms)).transpose(..., "term", "variable")
-        for cell in np.ndindex(table.shape[:-2]):
-            parts = [str(table.get_index(d)[j]) for d, j in zip(table.dims, cell, strict=False)]
-            labels.append(", ".join(filter(None, [name, *parts])))
-            own = pd.DataFrame(table.values[cell], list(result.terms))
-            values.append(own[~own.index.duplicated()].reindex(terms))
-    return labels, np.array(values)
+        for parts in itertools.product(*(table.get_index(dim) for dim in table.dims[:-2])):
+            labels.append(", ".join(filter(None, [name, *map(str, parts)])))
+        own = table.drop_duplicates("term").reindex(term=terms).values
+        values.append(own.reshape(-1, len(terms), 3))
+    return labels, np.concatenate(values)
 
 
 def _columns(terms: Sequence[str] | str, results: list[Result], known: list[str]) -> list[str]:

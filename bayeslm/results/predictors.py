@@ -1,6 +1,6 @@
 """A fit's predictors as a pandas frame, in which they can be set to other values."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 
 import pandas as pd
 
@@ -28,6 +28,8 @@ def array_frame(design: Design, X: Array) -> pd.DataFrame:
 
 def _tidy(column: pd.Series, held: str | None) -> pd.Series:
     column = column.reset_index(drop=True)
+    if held is None and column.dtype == float:
+        return column
     own = read_column(column, str(column.name)).as_fitted(held, str(column.name))
     if held and own.kind == "date":
         return _times(pd.Series(own.values, name=column.name), held)
@@ -48,14 +50,33 @@ def _times(days: pd.Series, held: str) -> pd.Series:
     return times if kind == "date" else times - pd.Timestamp(0)
 
 
-def is_factor(design: Design, column: pd.Series) -> bool:
-    """Whether a column's values are labels."""
-    declared = design.formula is not None and any(
-        factor.kind == "labels" and factor.args[0].value == column.name
-        for factor in design.parsed.factors
-    )
-    kind = read_column(column, str(column.name)).kind
-    return declared or kind in ("text", "category", "boolean")
+def factors_in(design: Design, frame: pd.DataFrame) -> list[str]:
+    """The columns whose values are labels."""
+    factors = design.parsed.factors if design.formula else []
+    declared = {factor.args[0].value for factor in factors if factor.kind == "labels"}
+    labels = ("text", "category", "boolean")
+    return [
+        name
+        for name, dtype in zip(frame.columns, frame.dtypes, strict=True)
+        if name in declared or (dtype.kind != "f" and read_column(frame[name], name).kind in labels)
+    ]
+
+
+def partners(design: Design, names: Collection[str], over: Sequence[str]) -> set[str]:
+    """The columns that share a term, or a kernel that is ``over`` them, with any of these."""
+    together = [set(over)]
+    if design.formula:
+        parsed = design.parsed
+        varying = ((*term, *each.grouping) for each in parsed.groups for term in each.terms)
+        terms = (*parsed.terms, *varying, *(s.args for s in parsed.smooths), *zip(parsed.offsets))
+        together += [{name for factor in term for name in factor.columns()} for term in terms]
+    return {name for own in together if not own.isdisjoint(names) for name in own}
+
+
+def short(value: object, digits: int) -> str:
+    """A predictor's value, for a label."""
+    text = f"{value:.{digits}g}" if isinstance(value, float) else str(value)
+    return text.removesuffix(" 00:00:00")
 
 
 def levels_in(column: pd.Series) -> list[Hashable]:

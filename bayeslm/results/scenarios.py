@@ -1,24 +1,27 @@
 """The data as they would be with some columns set, for each combination of values."""
 
 import itertools
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy import sparse
 
+from bayeslm.conjugate.blocks import Sparse
 from bayeslm.data.groups import group_names
 from bayeslm.data.request import Input
 from bayeslm.data.table import Table
 from bayeslm.messages import shown, suggestion
 from bayeslm.numerics.linalg import Array
-from bayeslm.results.predictors import array_frame, is_factor, levels_in, predictor_frame
+from bayeslm.results.predictors import array_frame, factors_in, levels_in, predictor_frame, short
 from bayeslm.results.result import Result
 from bayeslm.results.rows import new_rows
 
 _MOST_VALUES = 50  # of a numeric column in by=
+_CELL = "(cell)"
 
 
 def predictors_of(result: Result, data: Input, noisy: bool = False) -> pd.DataFrame:
@@ -34,31 +37,39 @@ def predictors_of(result: Result, data: Input, noisy: bool = False) -> pd.DataFr
     )
 
 
-def own_rows(
-    result: Result, data: Input, frame: pd.DataFrame
-) -> dict[tuple[int, ...], pd.DataFrame]:
-    """For each regression of a batch its complete rows; all of them, unless the data say whose."""
-    batch = result.batch
+class Rows(NamedTuple):
+    """Complete rows to average over, in sets: one for each regression, or one for all."""
+
+    frame: pd.DataFrame
+    cell: Array  # each row's set; they are in order
+    n_sets: int
+
+    def own(self, place: int) -> "Rows":
+        """Those of one regression, by its place in the flattened batch."""
+        if self.n_sets == 1:
+            return self
+        part = slice(*self.cell.searchsorted([place, place + 1]))
+        return Rows(self.frame.iloc[part], self.cell[part] - place, 1)
+
+
+def own_rows(result: Result, data: Input, frame: pd.DataFrame) -> Rows:
+    """The regressions of a batch share all the rows, unless the data say whose each is."""
+    batch, cell = result.batch, None
+    count = int(np.prod(batch.shape))
     if isinstance(data, xr.Dataset) and set(batch.dims) & set(data.dims):
-        labelled = {dim: batch.labels[dim] for dim in batch.dims if dim in data.indexes}
-        data = data.sel(labelled)
-        wheres = {
-            place: dict(zip(batch.dims, place, strict=True)) for place in np.ndindex(batch.shape)
-        }
-        cells = {place: data.isel(where, missing_dims="ignore") for place, where in wheres.items()}
-        return {
-            place: predictor_frame(result.record.design, cell, list(frame)).dropna()
-            for place, cell in cells.items()
-        }
-    cell = new_rows(result, data, weighted=False).cell if batch.dims else None
+        if {dim for name in frame for dim in data[Table(data).key(name)].dims} & set(batch.dims):
+            data = data.sel({dim: batch.labels[dim] for dim in batch.dims if dim in data.indexes})
+            data = data.assign({_CELL: (batch.dims, np.arange(count).reshape(batch.shape))})
+            frame = predictor_frame(result.record.design, data, [*frame, _CELL])
+            cell = frame.pop(_CELL).to_numpy()
+    elif batch.dims:
+        cell = new_rows(result, data, weighted=False).cell
     if cell is None:
-        whole = frame.dropna() if frame.isna().any(axis=None) else frame
-        return dict.fromkeys(np.ndindex(batch.shape), whole)
-    parts = frame.groupby(cell).indices
-    return {
-        place: frame.iloc[parts.get(i, [])].dropna()
-        for i, place in enumerate(np.ndindex(batch.shape))
-    }
+        frame = frame.dropna() if frame.isna().any(axis=None) else frame
+        return Rows(frame, np.zeros(len(frame), int), 1)
+    kept = np.flatnonzero(frame.notna().all(axis=1) & (cell >= 0))
+    kept = kept[np.argsort(cell[kept], kind="stable")]
+    return Rows(frame.take(kept), cell[kept], count)
 
 
 @dataclass(frozen=True)
@@ -87,7 +98,7 @@ class Scenarios:
                     f"change nothing; {suggestion(name, frame.columns)}"
                 )
         frame = frame.dropna() if frame.isna().any(axis=None) else frame
-        factors = [name for name in frame.columns if is_factor(design, frame[name])]
+        factors = factors_in(design, frame)
         gridded = {name: levels_in(frame[name]) for name in by if name not in at}
         if many := [n for n in gridded if n not in factors and len(gridded[n]) > _MOST_VALUES]:
             raise ValueError(
@@ -119,28 +130,36 @@ class Scenarios:
 
     def settings(self) -> pd.DataFrame:
         """A row for each scenario. Those that are averaged into one answer lie together."""
-        values = self.gridded | {n: [v] for n, v in self.fixed.items()} | self.balanced
-        if not values:
-            return pd.DataFrame(index=range(1))
-        places = np.indices([*map(len, values.values())]).reshape(len(values), -1)
-        columns = zip(values.items(), places, strict=True)
-        return pd.DataFrame({name: _compact(own).take(place) for (name, own), place in columns})
+        values = self.gridded | self.balanced
+        sizes = [len(own) for own in values.values()]
+        count = int(np.prod(sizes))
+        places = dict(zip(values, np.indices(sizes).reshape(len(sizes), count), strict=True))
+        values |= {name: [value] for name, value in self.fixed.items()}
+        first = np.zeros(count, int)
+        columns = {n: _compact(own).take(places.get(n, first)) for n, own in values.items()}
+        return pd.DataFrame(columns, pd.RangeIndex(count))
 
-    def rest(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, Array]:
-        """The rows of the columns that are not set, and the share of the data that each has."""
-        rest = frame.drop(columns=[*self.gridded, *self.fixed, *self.balanced])
+    def rest(self, rows: Rows, without: Sequence[str] = ()) -> tuple[pd.DataFrame, Sparse]:
+        """The rows of the columns that are not set, and the share that each has of each set."""
+        rest = rows.frame.drop(columns=[*self.gridded, *self.fixed, *self.balanced, *without])
+        places = np.arange(len(rest))
         if rest.shape[1] == 0:
-            return rest[:1], np.ones(1)
+            return rest[:1], sparse.csr_array(np.ones((rows.n_sets, 1)))
         if all(dtype.kind not in "fMm" for dtype in rest.dtypes):  # then most rows repeat
-            counts = rest.groupby(list(rest.columns), observed=True).size()
-            return counts.index.to_frame(index=False), counts.to_numpy() / len(rest)
-        return rest, np.full(len(rest), 1 / len(rest))
+            alike = rest.groupby(list(rest.columns), observed=True)
+            rest, places = alike.size().index.to_frame(index=False), alike.ngroup().to_numpy()
+        ends = rows.cell.searchsorted(np.arange(rows.n_sets + 1))
+        sizes = np.diff(ends)
+        entries = (np.repeat(1 / sizes.clip(1), sizes), places, ends)
+        share = sparse.csr_array(entries, (rows.n_sets, len(rest)), copy=True)
+        share.sum_duplicates()
+        return rest, share
 
     def pairs(self, by: Input, sign: str) -> tuple[list[str], Array]:
         """Each difference between the levels of ``by``, or else of the whole grid; and its name."""
         names = group_names(by) or list(self.gridded)
         levels = [
-            ", ".join(map(_short, each))
+            ", ".join(short(value, 12) for value in each)
             for each in itertools.product(*(self.gridded[name] for name in names))
         ]
         if len(levels) < 2:
@@ -159,13 +178,8 @@ def _compact(values: list[Hashable]) -> Input:
     return pd.Categorical(values) if isinstance(values[0], str) else pd.Index(values).array
 
 
-def _short(value: object) -> str:
-    return f"{value:.12g}" if isinstance(value, float) else str(value).removesuffix(" 00:00:00")
-
-
 def crossed(settings: pd.DataFrame, rest: pd.DataFrame) -> pd.DataFrame:
     """All the ``rest`` for each row of ``settings`` in turn."""
-    row = np.tile(np.arange(len(rest)), len(settings))
     columns = {name: column.array.repeat(len(rest)) for name, column in settings.items()}
-    columns |= {name: column.array.take(row) for name, column in rest.items()}
-    return pd.DataFrame(columns, pd.RangeIndex(len(row)), copy=False)
+    every = pd.concat([rest] * len(settings), ignore_index=True)
+    return pd.concat([pd.DataFrame(columns, every.index, copy=False), every], axis=1)

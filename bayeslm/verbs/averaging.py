@@ -1,40 +1,46 @@
 """The posterior of averages over scenarios, which ``means`` and ``slopes`` share."""
 
+import math
 from collections.abc import Callable, Iterator
-from typing import TypeAlias
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy import sparse
 
-from bayeslm.conjugate.blocks import Sparse, by_rows
+from bayeslm.conjugate.blocks import Sparse
 from bayeslm.conjugate.marginals import Sampled
 from bayeslm.conjugate.posterior import Basis
 from bayeslm.conjugate.together import joint_draws, widened
 from bayeslm.data.groups import group_names
-from bayeslm.data.labels import group_dims, plain_index
+from bayeslm.data.labels import Batch, group_dims, plain_index
 from bayeslm.data.regression import Regression
 from bayeslm.data.request import Input
 from bayeslm.limits import check_entries
 from bayeslm.messages import number
 from bayeslm.numerics.linalg import Array
 from bayeslm.numerics.threads import BLOCK, blocks
-from bayeslm.results.dataset import Variables
+from bayeslm.results.dataset import COEF, DRAWS, Variables
 from bayeslm.results.logs import Back, Logs, medians
+from bayeslm.results.predictors import factors_in, partners
 from bayeslm.results.result import Result
 from bayeslm.results.rows import basis_of, mixed_basis
-from bayeslm.results.scenarios import Scenarios, crossed
+from bayeslm.results.scenarios import Rows, Scenarios, crossed
 from bayeslm.verbs.summary import tabulate
 
 #: From a frame, the rows to evaluate, and any matrix that takes them back to the frame's.
 Reader: TypeAlias = Callable[[Result, pd.DataFrame], tuple[Regression, Sparse | None]]
+#: Rows; a matrix that averages them in each scenario; and one that takes those to the answers.
+Piece: TypeAlias = tuple[Regression, Sparse, Sparse]
 _DRAWS = 4000
 
 
 def averaged(
     result: Result,
-    frames: dict[tuple[int, ...], pd.DataFrame],
+    data: Rows,
     scenarios: Scenarios,
     read: Reader,
     by: Input,
@@ -43,11 +49,11 @@ def averaged(
     simultaneous: bool,
     prob: float,
 ) -> xr.Dataset:
-    """Over each regression's frame, for the options of ``means``."""
+    """Over each regression's rows, for the options of ``means``."""
     prob = number("prob", prob, 0, 1)
     logs = None if back is None else Logs.of(result, back)
-    settings, count = scenarios.settings(), int(np.prod(scenarios.shape))
-    each = len(settings) // count
+    count = math.prod(scenarios.shape)
+    each = math.prod(map(len, scenarios.balanced.values()))
     combine = sparse.kron(sparse.eye_array(count), np.full((1, each), 1 / each), "csc")
     grid = {name: np.asarray(plain_index(pd.Index(own))) for name, own in scenarios.gridded.items()}
     labels: dict[str, Input] = dict(
@@ -66,24 +72,23 @@ def averaged(
         labels = {name + "_group" * (name == "statistic"): own for name, own in labels.items()}
     shape = tuple(map(len, labels.values()))
 
-    def pieces(one: Result) -> Iterator[tuple[Regression, Sparse]]:
-        """Some rows, and what each adds to each answer."""
-        frame = frames[tuple(one.place.values())]
-        if frame.shape[0] == 0:
+    linear = not (result.kind.binary or back == "mean")
+
+    def pieces(one: Result) -> Iterator[Piece]:
+        place = tuple(one.place.values())
+        sets = data.own(int(np.ravel_multi_index(place, result.batch.shape))) if place else data
+        empty = np.diff(sets.cell.searchsorted(np.arange(sets.n_sets + 1))) == 0
+        if (empty & ~np.isnan(one.read("coef", DRAWS + COEF)).all((-4, -3, -2, -1)).ravel()).any():
             raise ValueError("the data have no complete row to average over")
-        rest, share = scenarios.rest(frame)
-        # Effects that are not among the terms tie the scenarios together.
-        step = len(settings) if one.kind.mixed else 16 * BLOCK // (len(rest) * len(one.terms))
-        check_entries(float(step) * len(rest) * len(one.terms), "the rows", "use fewer of them")
-        for part in blocks(len(settings), step):
-            own = settings[part]
-            rows, values = read(one, crossed(own, rest))
-            places = np.arange(len(own) * len(rest)).reshape(len(own), -1)
-            mix = by_rows(places, np.tile(share, len(own)), places.size)
-            yield rows, combine[:, part].tocsr() @ (mix if values is None else mix @ values)
+        lone = replace(one, batch=Batch())  # the rows are read once, and not for each regression
+        for frame, average, onward in _frames(
+            one, _crossings(one, scenarios, sets, combine, linear)
+        ):
+            rows, values = read(lone, frame)
+            yield rows, average if values is None else average @ values, onward
 
     def work(one: Result) -> Variables:
-        if one.kind.binary or back == "mean":
+        if not linear:
             values = _drawn(one, pieces(one), logs)
             columns = (
                 medians(values, prob)
@@ -91,16 +96,94 @@ def averaged(
                 else tabulate(Sampled(np.moveaxis(values, 0, -1)), prob)
             )
         else:
-            basis = _summed([mixed_basis(one, *piece) for piece in pieces(one)])
+            basis = _summed([_basis(one, *piece) for piece in pieces(one)])
+            if one.batch.dims and data.n_sets > 1:
+                basis = basis.indexed(partial(_by_cell, shape=one.batch.shape))
             columns = tabulate(one.posterior.linear(*basis.mean()), prob)
             if simultaneous:
                 values = joint_draws(one.posterior, basis, columns["se"].size + len(one.terms))
         columns = widened(columns, values, prob) if simultaneous else columns
         columns = logs.undone(columns) if logs and back == "median" else columns
-        return {n: ((*labels, "response"), a.reshape(*shape, -1)) for n, a in columns.items()}
+        columns = {n: a.reshape(*one.batch.shape, *shape, -1) for n, a in columns.items()}
+        return one.over((*labels, "response"), columns)
 
     said = {"statistic": back, "response": logs.names} if logs else {}
-    return result.labelled(result.one_by_one(work), None, prob, **labels, **said)
+    alone = result.kind.mixed or simultaneous or back == "mean"
+    variables = result.one_by_one(work) if alone else result.each(work)
+    return result.labelled(variables, None, prob, **labels, **said)
+
+
+class _Crossing(NamedTuple):
+    """Each of the ``settings`` with each row of the ``rest``, and the weights of the two."""
+
+    settings: pd.DataFrame
+    combine: Sparse  # (answers, settings)
+    rest: pd.DataFrame
+    share: Sparse  # (sets, rest)
+
+    def rows(self, part: slice) -> tuple[pd.DataFrame, Sparse, Sparse]:
+        own, sets = self.settings[part], sparse.eye_array(self.share.shape[0])
+        average = sparse.kron(sparse.eye_array(len(own)), self.share, "csr")
+        return crossed(own, self.rest), average, sparse.kron(self.combine[:, part], sets, "csr")
+
+
+def _crossings(
+    result: Result, scenarios: Scenarios, rows: Rows, combine: Sparse, linear: bool
+) -> list[_Crossing]:
+    """Those whose sums are the answers.
+
+    If the mean is ``linear``, a column that shares no term with one that varies adds the same in
+    every scenario. Then the first takes all the rows, and the departures from it take a few.
+    That is done only if factors vary, since a number far out could swamp the other scenarios.
+    """
+    design, whole = (
+        result.record.design,
+        _Crossing(scenarios.settings(), combine, *scenarios.rest(rows)),
+    )
+    varied = [*scenarios.gridded, *scenarios.balanced]
+    linked = partners(design, varied, result.record.options.get("over", ()))
+    idle = [name for name in whole.rest if name not in linked]
+    levels = varied and factors_in(design, rows.frame[varied]) == varied
+    if not (linear and idle and levels) or design.empty:
+        return [whole]
+    few, share = scenarios.rest(rows, without=idle)
+    if 2 * len(few) > len(whole.rest):
+        return [whole]
+    total = sparse.csc_array(combine.sum(1)[:, None])
+    departures = sparse.csc_array(combine - total @ sparse.eye_array(1, len(whole.settings)))
+    return [
+        whole._replace(settings=whole.settings[:1], combine=total),
+        _Crossing(whole.settings, departures, crossed(whole.rest[idle][:1], few), share),
+    ]
+
+
+def _frames(
+    result: Result, crossings: list[_Crossing]
+) -> Iterator[tuple[pd.DataFrame, Sparse, Sparse]]:
+    """Their rows and those rows' weights, in parts that fit in memory."""
+    p = len(result.terms)
+    if result.kind.mixed:  # effects that are not among the terms tie the scenarios together
+        size = sum(len(c.rest) * (p * len(c.settings) + 2.0 * c.combine.nnz) for c in crossings)
+        check_entries(size, "the rows", "use fewer of them")
+        frames, averages, onward = zip(*(each.rows(slice(None)) for each in crossings), strict=True)
+        every = pd.concat(frames, ignore_index=True)
+        yield every, sparse.block_diag(averages, "csr"), sparse.hstack(onward, "csr")
+    else:
+        for each in crossings:
+            yield from map(
+                each.rows, blocks(len(each.settings), 16 * BLOCK // (len(each.rest) * p))
+            )
+
+
+def _basis(result: Result, rows: Regression, average: Sparse, onward: Sparse) -> Basis:
+    if result.kind.mixed:
+        return mixed_basis(result, rows, onward @ average)
+    return mixed_basis(result, rows, average).indexed(onward.dot)
+
+
+def _by_cell(values: Array, shape: tuple[int, ...]) -> Array:
+    """From (answers times cells, k) to (..., answers, k), for a batch of that shape."""
+    return np.moveaxis(values.reshape(-1, *shape, values.shape[-1]), 0, -2)
 
 
 def _summed(parts: list[Basis]) -> Basis:
@@ -110,13 +193,13 @@ def _summed(parts: list[Basis]) -> Basis:
     return first._replace(A=sum((each.A for each in others), first.A), offset=offset)
 
 
-def _drawn(result: Result, pieces: Iterator[tuple[Regression, Sparse]], logs: Logs | None) -> Array:
+def _drawn(result: Result, pieces: Iterator[Piece], logs: Logs | None) -> Array:
     """Draws (count, answers, q), where the mean is not linear in the coefficients."""
     rng, posterior = np.random.default_rng(0), result.posterior
     count = posterior.components if result.kind.binary else _DRAWS
     draws, total = posterior.draw((count, 1), rng), np.zeros(())
-    for rows, mix in pieces:
-        basis, found = basis_of(result, rows), []
+    for rows, average, onward in pieces:
+        basis, mix, found = basis_of(result, rows), onward @ average, []
         for part in blocks(count, 64 * BLOCK // len(rows.index)):
             some = draws.chains(part)
             mean, variance = some.rows(basis, rng)

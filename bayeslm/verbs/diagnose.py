@@ -1,9 +1,13 @@
 """Residuals, leverage, influence and R²."""
 
+from dataclasses import replace
+
 import numpy as np
 import xarray as xr
 
+from bayeslm.conjugate.law import Conjugate
 from bayeslm.conjugate.marginals import Columns
+from bayeslm.conjugate.mixture import Mixture
 from bayeslm.conjugate.posterior import Basis, Posterior
 from bayeslm.data.regression import Regression
 from bayeslm.data.request import Input
@@ -54,7 +58,11 @@ def diagnose(
     >>> int(found.influence.idxmax()), round(float(found.r2), 1)
     (20, 0.9)
     """
-    prob = number("prob", prob, 0, 1)
+    return diagnosed(post, data, weights, number("prob", prob, 0, 1))
+
+
+def diagnosed(post: xr.Dataset, data: Input, weights: Input, prob: float | None) -> xr.Dataset:
+    """The same; with no ``prob``, without the draws that R² costs."""
     result = unpack(post)
     result.require("diagnose")
     result = result.whole("diagnose the fit", responses=False)
@@ -65,11 +73,14 @@ def diagnose(
     def work(one: Result, rows: Regression) -> Variables:
         own = rows.complete()  # a cell may not use every row
         columns = _measures(one, own)
-        variables: Variables = {}
-        for name, values in columns.items():
-            every = np.full((len(rows.index), values.shape[-1]), np.nan)
-            every[rows.used] = values
-            variables[name] = (("obs", "response"), every)
+        if len(own.index) < len(rows.index):
+            places = rows.used.cumsum() - 1
+            columns = {
+                n: np.where(rows.used[:, None], a[places], np.nan) for n, a in columns.items()
+            }
+        variables = one.over(("obs", "response"), columns)
+        if prob is None:
+            return variables
         levels = np.quantile(_r2(one, own), [0.5, (1 - prob) / 2, (1 + prob) / 2], axis=0)
         return variables | one.over(
             ("response",), dict(zip(("r2", "r2_lower", "r2_upper"), levels, strict=True))
@@ -78,18 +89,32 @@ def diagnose(
     return result.labelled(result.one_by_one(work, rows), rows)
 
 
-def _measures(result: Result, rows: Regression) -> Columns:
+def _moments(result: Result, rows: Regression) -> Columns:
+    """Each row's mean, the variance of that, and the variance of its noise."""
+    posterior, basis = result.posterior, basis_of(result, rows)
+    n, p = rows.X.shape
+    unit = posterior.linear(np.zeros((1, p)), 0.0, np.ones(1)).variance
+    if isinstance(posterior, Mixture) and not basis.by_node and unit.size == 1 and n > p**2:
+        # Nodes with roots of their own take a pass each. One law has the same two moments.
+        if type(posterior.nodes) is Conjugate:
+            posterior = replace(posterior.collapsed(), coef=posterior.linear(None).estimate)
+
     def moments(posterior: Posterior, basis: Basis, Y: Array) -> Columns:
         mean = posterior.predict(basis, False)
         if result.kind.binary:
             noise = mean.estimate * (1 - mean.estimate)
+        elif basis.by_node:
+            assert isinstance(posterior, Mixture)
+            noise = basis.noise.T @ (posterior.weight[:, None] * posterior.nodes.sigma_hat**2)
         else:
-            noise = posterior.linear(0 * basis.A, 0.0, basis.noise).variance
+            noise = basis.noise[:, None] * unit
         return {"fitted": mean.estimate, "doubt": mean.variance, "noise": noise}
 
-    fitted, doubt, noise = map_rows(
-        moments, result.posterior, basis_of(result, rows), rows
-    ).values()
+    return map_rows(moments, posterior, basis, rows)
+
+
+def _measures(result: Result, rows: Regression) -> Columns:
+    fitted, doubt, noise = _moments(result, rows).values()
     residual = rows.Y[:, result.response_places] - fitted
     df = result.read("df") if "df" in result.source.variables else np.inf
     if result.record.prior == "flat" and "moments" not in result.source and not result.kind.basis:
@@ -124,7 +149,7 @@ def _r2(result: Result, rows: Regression) -> Array:
     rng, n = np.random.default_rng(0), len(rows.index)
     draws = result.posterior.draw((1, _DRAWS), rng)
     if result.kind.basis is None:  # a few rows then have the same scatter as all
-        few = centred_rows(rows.X, np.zeros((n, 1)), rows.w)[:, : rows.X.shape[1]]
+        few = centred_rows(rows.X, np.zeros((n, 1)), rows.weights)[:, : rows.X.shape[1]]
         explained, noise = ((few @ draws.coef) ** 2).sum(-2) / max(n - 1, 1), np.ones(1)
     else:
         rows = rows.take(np.sort(rng.permutation(n)[:_ROWS]))

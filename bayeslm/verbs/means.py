@@ -15,10 +15,10 @@ from bayeslm.formula import dates
 from bayeslm.messages import shown, suggestion
 from bayeslm.numerics.linalg import Array
 from bayeslm.results.logs import Back
-from bayeslm.results.predictors import is_factor
+from bayeslm.results.predictors import factors_in
 from bayeslm.results.result import Result, unpack
 from bayeslm.results.rows import new_rows
-from bayeslm.results.scenarios import Scenarios, crossed, own_rows, predictors_of
+from bayeslm.results.scenarios import Scenarios, own_rows, predictors_of
 from bayeslm.verbs.averaging import averaged
 
 
@@ -132,7 +132,7 @@ def slopes(
     frame = predictors_of(result, data)
     if x not in frame:
         raise ValueError(f"the model's mean does not depend on {shown(x)}; {suggestion(x, frame)}")
-    if is_factor(result.record.design, frame[x]):
+    if factors_in(result.record.design, frame[[x]]):
         raise ValueError(
             f"{shown(x)} is a factor, and has no slope; use means(by={shown(x)}, pairs=True)"
         )
@@ -142,9 +142,9 @@ def slopes(
     scenarios = Scenarios.of(result, frame, by, at, balance)
     rows = own_rows(result, data, frame)
     names = _idle(result, x) - {*scenarios.gridded, *scenarios.balanced}
-    idle = next(({n: own[n].iloc[0] for n in names} for own in rows.values() if len(own)), {})
+    idle = {name: rows.frame[name].iloc[0] for name in names if len(rows.frame)}
     scenarios = replace(scenarios, fixed=idle | scenarios.fixed)
-    read = partial(_differenced, x=frame[x].dropna())
+    read = partial(_differenced, x=frame[x].agg(["min", "max"]))
     return averaged(result, rows, scenarios, read, by, pairs, None, simultaneous, prob)
 
 
@@ -178,32 +178,35 @@ def _idle(result: Result, x: str) -> set[str]:
 def _differenced(
     result: Result, new: pd.DataFrame, x: pd.Series
 ) -> tuple[Regression, Sparse | None]:
-    """The rows' slopes along x; or rows just above and below, and a matrix that gives them."""
-    name, n = str(x.name), len(new)
-    unit = pd.Timedelta(days=1) if x.dtype.kind in "Mm" else 1.0
-    here = new[name].astype(x.dtype if x.dtype.kind in "Mm" else float)
-    low, high = x.min(), x.max()
+    """The rows' slopes along x; or rows just above and below, and a matrix that gives them.
+
+    ``x`` holds the least and the greatest of that column's values in the data.
+    """
+    name, n, timed = str(x.name), len(new), x.dtype.kind in "Mm"
+    unit = pd.Timedelta(days=1) if timed else 1.0
+    here: Input = new[name].astype(x.dtype).array if timed else new[name].to_numpy(float)
+    low, high = x
     size = (high - low) / unit or 1.0
-    if x.dtype.kind not in "Mm":  # a log bends on the scale of x itself
-        near = np.clip(here, 1e-9 * size, size) if low > 0 else size
-        size = np.maximum(near, 1e-9 * abs(here))
-    else:  # several ticks of the clock, which counts days since 1970 in a float
+    if timed:  # several ticks of the clock, which counts days since 1970 in a float
         size = max(size, 1e-4)
+    else:  # a log bends on the scale of x itself
+        near = here.clip(1e-9 * size, size) if low > 0 else size
+        size = np.maximum(near, 1e-9 * abs(here))
     # A gp's variance is a second difference, which a short step would lose in rounding.
     step = (1e-4 if "kernels" in result.record.options else 2e-6) * size * unit
     # A spline or a root may not exist just outside the data.
-    inside = (low < high) & here.between(low, high)
+    inside = (low < high) & (low <= here) & (here <= high)
     up, down = here + step, here - step
-    up, down = up.mask(inside & (up > high), high), down.mask(inside & (down < low), low)
-    rest = new.drop(columns=name)
+    up[inside & (up > high)] = high
+    down[inside & (down < low)] = low
 
-    def read(*points: pd.Series) -> tuple[Regression, Array]:
+    def read(*points: Input) -> tuple[Regression, Array]:
         """The rows at each of the points, and the distances between those."""
-        every = pd.concat(points, ignore_index=True)
-        stacked = crossed(pd.DataFrame(index=range(len(points))), rest).assign(**{name: every})
+        moved = (new.assign(**{name: pd.Series(each, copy=False)}) for each in points)
+        stacked = pd.concat(moved, ignore_index=True)
+        every = stacked[name]
         # Times are rounded as the design rounds them.
-        kind = x.dtype.kind
-        at = dates.days(every.to_numpy(f"{kind}8[us]")) if kind in "Mm" else every.to_numpy()
+        at = dates.days(every.to_numpy(f"{x.dtype.kind}8[us]")) if timed else every.to_numpy()
         return new_rows(result, stacked, weighted=False), -np.diff(at.reshape(-1, n), axis=0)
 
     rows, (run,) = read(up, down)
@@ -215,7 +218,8 @@ def _differenced(
         rises = -np.diff(thirds.X.reshape(4, n, -1), axis=0)
         rise = np.median(rises / runs[..., None], axis=0) * run[:, None]
     if not (result.kind.binary or result.kind.mixed or rows.offset is not None):
-        return replace(rows, X=rise / run[:, None]), None
+        rise /= run[:, None]
+        return replace(rows, X=rise), None
     # Differences are taken before any sum, which would round them away.
     X = np.vstack([above, above - rise] if result.kind.binary else [rise, np.zeros_like(rise)])
     pairs = np.arange(2 * n).reshape(2, n).T

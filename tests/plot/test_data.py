@@ -60,6 +60,12 @@ def test_a_lone_factor_gets_a_line_for_each_level(factor):
         assert x[-1] == own.flipper_length_mm.max()
 
 
+def test_a_title_counts_the_held_values_that_it_has_no_room_for(rng):
+    data = pd.DataFrame(rng.normal(size=(100, 31))).add_prefix("x")
+    title = plot.fit(blm.fit("x0 ~ .", data), data).get_title().replace("\n", " ")
+    assert title.count("=") == 20 and title.endswith(", and 9 more")
+
+
 def test_several_factors_are_held_at_their_commonest_levels(penguins):
     post = blm.fit("body_mass_g ~ species + sex + bill_depth_mm", penguins)
     assert plot.fit(post, penguins).get_title() == "Held at species = Adelie, sex = male"

@@ -38,6 +38,18 @@ def test_a_qq_plot_sets_studentised_residuals_against_their_t_distribution():
     assert_allclose(below, [[0.05, 0.95]] * 21)
 
 
+def test_a_qq_plot_of_many_rows_keeps_every_point_near_its_ends(rng):
+    n = 50_000
+    y = rng.standard_t(5, n)
+    expected, drawn = plot.qq(blm.fit("y ~ 1", {"y": y}), {"y": y}).lines[0].get_data()
+    inner = np.sort(stats.zscore(y, ddof=1)) * np.sqrt(n / (n - 1))
+    right = inner * np.sqrt((n - 2) / (n - 1 - inner**2))
+    place = (stats.t.cdf(expected, n - 2) * n - 0.5).round().astype(int)
+    assert_allclose(drawn, right[place], atol=1e-9)
+    assert len(place) < n / 4 and {*range(500), *range(n - 500, n)} <= {*place}
+    assert np.diff(expected[500:-500]).max() < 0.005  # far less than a marker's width
+
+
 def test_leverage_is_that_of_the_weighted_rows_and_the_influential_ones_are_named():
     data = PLANT.rename(index="_run ${}$".format)
     root = np.sqrt(data.acid_conc.to_numpy())

@@ -93,6 +93,25 @@ def test_leverage_under_a_prior_is_the_pull_of_a_rows_own_response():
     assert_allclose(found.studentised, (ROWS.y[4] - without.estimate) / without.se)
 
 
+@pytest.mark.parametrize(
+    "fit",
+    [
+        lambda: blm.fit("y ~ x + z", ROWS, prior=blm.Ridge()),
+        lambda: blm.fit("y + y2 ~ x + z", ROWS, prior=blm.Ridge()),
+        lambda: blm.average("y ~ x + z + g", ROWS),
+        lambda: blm.fit("y ~ x + (1 | g)", ROWS, noise="~ z"),
+    ],
+    ids=["ridge", "two responses", "average", "multilevel"],
+)
+def test_a_mixtures_leverage_is_the_variance_of_the_mean_over_that_of_the_noise(fit):
+    post = fit()
+    mean, new = (blm.predict(post, ROWS, kind=kind) for kind in ("mean", "observation"))
+    found = blm.diagnose(post, ROWS)
+    assert_allclose(found.fitted, mean.estimate)
+    # These variances widen the nodes' squared scales by df / (df - 2), but not their spread.
+    assert_allclose(found.leverage, mean.sd**2 / (new.sd**2 - mean.sd**2), rtol=0.03)
+
+
 def test_a_probits_residuals_are_for_the_probability():
     post = fitted("probit")
     latent = post.coef.values.reshape(-1, 3) @ sm.add_constant(DATA[["x", "z"]]).values.T

@@ -401,6 +401,73 @@ def test_each_regression_of_a_batch_averages_over_its_own_rows(route):
         assert_same(call(post.sel(g="c", response="y2"), part), expected.sel(response="y2"), 1e-7)
 
 
+@pytest.mark.parametrize(
+    "fit",
+    [
+        blm.fit,
+        lambda *given, **options: blm.fit(*given, prior=blm.Ridge(), **options),
+        lambda *given, **options: models.dynamic(*given, discount=0.98, time=False, **options),
+        lambda *given, **options: models.arma(*given, order=(1, 0), time=False, **options),
+    ],
+    ids=["flat", "ridge", "dynamic", "arma"],
+)
+@pytest.mark.parametrize("formula", ["y ~ log(x) * h + offset(z)", "y ~ h"])
+def test_a_batch_with_gaps_answers_as_its_regressions_do_alone(fit, formula):
+    post = fit(formula, ROWS, by="g")
+    data = ROWS.assign(x=ROWS.x.mask(ROWS.index % 7 == 0), g=ROWS.g.mask(ROWS.index % 11 == 0))
+    for options in ({}, {"by": "h", "pairs": True}, {"by": "h", "simultaneous": True}):
+        own, shared = (blm.means(post, d, **options) for d in (data, data.drop(columns="g")))
+        for name, part in data.groupby("g"):
+            assert_same(own.sel(g=name), blm.means(post.sel(g=name), part, **options))
+            assert_same(shared.sel(g=name), blm.means(post.sel(g=name), data, **options))
+
+
+@pytest.mark.parametrize("dims", [("t",), ("lon", "t"), ("t", "lon", "lat")])
+def test_the_mean_over_a_grids_fitted_rows_is_that_of_its_response(dims, rng):
+    sizes = {"lat": 2, "lon": 3, "t": 12}
+    grid = xr.Dataset(
+        {
+            "y": (tuple(sizes), rng.normal(size=tuple(sizes.values()))),
+            "x": (dims, rng.normal(size=[sizes[dim] for dim in dims])),
+        },
+        {"lon": [30, 10, 20]},
+    )
+    found = blm.means(blm.fit("y ~ x", grid, dim="t"), grid.sortby("lon")).estimate
+    assert_allclose(found.transpose("lat", "lon"), grid.y.mean("t"))
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "y ~ g * h + log(x) + offset(z)",
+        "y ~ g + h + x + offset(z * (g == 'a'))",
+        "y ~ h + x + (1 | g)",
+        "y ~ h + x + (1 + z | g)",
+        "y ~ h + g + x + s(z, by=g)",
+    ],
+)
+def test_columns_apart_from_the_set_ones_still_count_row_by_row(formula):
+    post = blm.fit(formula, ROWS)
+    found = blm.means(post, ROWS, "g")
+    for level in "abc":
+        rows = ROWS.assign(g=level)
+        assert_allclose(
+            found.estimate.sel(g=level), blm.predict(post, rows, kind="mean").estimate.mean()
+        )
+        assert_same(found.sel(g=level), blm.means(post, rows), 1e-7)
+
+
+def test_a_group_that_has_a_posterior_needs_rows():
+    with pytest.raises(ValueError, match="no complete row"):
+        blm.means(blm.fit("y ~ x", ROWS, by="g"), ROWS[ROWS.g != "c"])
+
+
+def test_a_slope_among_more_columns_than_an_array_has_axes(rng):
+    data = pd.DataFrame(rng.normal(size=(200, 80))).add_prefix("x").assign(y=rng.normal(size=200))
+    post = blm.fit("y ~ .", data)
+    assert_same(blm.slopes(post, data, "x3"), blm.summary(post).sel(term="x3"), 1e-7)
+
+
 def test_a_cell_with_no_rows_is_nan():
     data = ROWS[(ROWS.g != "c") | (ROWS.h != "v")]
     with pytest.warns(UserWarning, match="no posterior"):
