@@ -1,28 +1,46 @@
-"""Measure bayeslm beside its peers, and rewrite the tables of the speed page."""
+"""Measure bayeslm beside its peers, print every result, and update the speed page."""
 
 import argparse
 import tempfile
 import time
+import warnings
+from collections.abc import Iterable
 from importlib import import_module
 from pathlib import Path
 
-from benchmarks import overview
+from benchmarks import page
+from benchmarks.harness import Result
+from benchmarks.tables import Table, machine, markdown
 
-# Each is a module whose run(options) yields Tables. Those that use PyMC come last, so
-# that nothing it loads or leaves running can disturb the others.
+# Each is a module whose run(options) yields Results or Tables, or nothing if a peer is not
+# installed. PyMC comes last, so that nothing it loads or leaves running can disturb the others.
 SECTIONS = [
-    "targets",
-    "functions",
+    "fits",
+    "batches",
     "choosing",
+    "verbs",
+    "models",
+    "functions",
     "cluster",
     "accuracy",
-    "afterwards",
-    "models",
-    "multilevel",
-    "pymc_models",
-    "bambi",
+    "extras",
+    "with_r",
+    "with_pymc",
 ]
 MEASURED = Path(__file__).parents[1] / "book" / "reference" / "measured"
+
+
+def report(section: str, found: Iterable[Result | Table], folder: Path) -> None:
+    results = []
+    for each in found:
+        if isinstance(each, Result):
+            results.append(each)
+        else:
+            print(each.text(), flush=True)
+            each.save(folder)
+    if results:
+        print(markdown([result.cells() for result in results]))
+        page.update(folder, section, results, SECTIONS)
 
 
 def main() -> None:
@@ -38,16 +56,14 @@ def main() -> None:
         parser.error(f"{options.nist} holds no certified.json")
 
     folder = Path(tempfile.mkdtemp(prefix="bench-")) if options.smoke else MEASURED
-    folder.mkdir(exist_ok=True)
     for name in SECTIONS:
         if name in (options.sections or SECTIONS):
-            start = time.perf_counter()
-            for table in import_module(f"benchmarks.{name}").run(options):
-                print(table.write(folder))
-            overview.write(folder)
+            start, section = time.perf_counter(), import_module(f"benchmarks.{name}")
+            # The peers' optimisers remark on much, and smoke runs are too short to mix.
+            with warnings.catch_warnings(action="ignore"):
+                report(name, section.run(options), folder)
             print(f"{name} took {time.perf_counter() - start:.0f} s\n", flush=True)
-    print((folder / "losses.md").read_text(encoding="utf-8"))
-    print(f"Results are in {folder}")
+    print(f"{machine()}\nThe speed page's tables are in {folder}")
 
 
 if __name__ == "__main__":

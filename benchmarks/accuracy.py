@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.solvers import SOLVERS, Answer, r_lm
-from benchmarks.tables import Table
+from benchmarks.tables import Table, machine, versions
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from numerics.test_accuracy import HARD, digits, hard_problem  # noqa: E402
@@ -62,7 +62,7 @@ def shown(found: list[float]) -> str:
 
 
 def table(name: str, problems: Iterator[Problem], orders: int) -> Table:
-    result = Table(name, [], ["statsmodels", "scikit-learn", "mpmath"])
+    lines, r = [], []
     for problem, X, y, right in problems:
         rng = np.random.default_rng(0)
         rows = np.array([rng.permutation(len(y)) for _ in range(orders)])
@@ -71,27 +71,11 @@ def table(name: str, problems: Iterator[Problem], orders: int) -> Table:
         }
         if shutil.which("Rscript"):
             answers["R lm"], version = r_lm(X[rows], y[rows])
-            result.note = f"R {version}."
-        found = {solver: least_digits(a, right) for solver, a in answers.items()}
-        result.rows.append({"Problem": problem} | {k: shown(v) for k, v in found.items()})
-
-        ours, target = found.pop("bayeslm"), 7 if problem == "Filip" else 12
-        better = [
-            f"{solver} ({shown(theirs)})"
-            for solver, theirs in found.items()
-            if any(a > b for a, b in zip(theirs, ours, strict=False))
-        ]
-        if better or min(ours) < target:
-            result.losses.append(
-                {
-                    "Work": f"digits on {problem}",
-                    "Peer": ", ".join(better),
-                    "bayeslm": shown(ours),
-                    "Target": str(target),
-                }
-            )
-    result.note = f"{result.note} Row orders: {orders}.".strip()
-    return result
+            r = [f"R {version}"]
+        found = {solver: shown(least_digits(a, right)) for solver, a in answers.items()}
+        lines.append({"Problem": problem} | found)
+    used = ", ".join(versions(["statsmodels", "scikit-learn", "mpmath"]) + r)
+    return Table(lines, f"{machine()} {used}. Row orders: {orders}.", name)
 
 
 def run(options: Namespace) -> Iterator[Table]:

@@ -1,4 +1,4 @@
-"""Choosing priors and models: averaging, leave-one-out and the evidence."""
+"""Choosing priors and models: averaging, leave-one-out and shrinkage."""
 
 from argparse import Namespace
 from collections.abc import Iterator
@@ -9,11 +9,8 @@ from sklearn.linear_model import RidgeCV
 
 import bayeslm as blm
 from benchmarks import inputs, peers
-from benchmarks.harness import Case, Peer, measure, peak_bytes
+from benchmarks.harness import Case, Peer, Result, allowance, measure
 from benchmarks.inputs import shape
-from benchmarks.tables import Table, memory
-
-MOST_BYTES = 1e9  # for the largest enumeration
 
 
 def candidates(n: int, terms: int) -> tuple[np.ndarray, np.ndarray]:
@@ -32,86 +29,46 @@ def enumerated(terms: int) -> Iterator[Case]:
     subsets = np.random.default_rng(0).random((peers.LOOP, terms + 1)) < 0.5
     subsets[:, 0] = True
     loop = Peer(
-        f"lstsq loop, scaled from {peers.LOOP:,}",
+        "NumPy lstsq loop",
         lambda: [np.linalg.lstsq(X[:, used], y)[1] for used in subsets],
         target=250,
         scale=2**terms / peers.LOOP,
+        lacks="weighing and averaging the models",
     )
-    work, fixed = f"`average`, {2**terms:,} models, 200 rows", averaging(X, y)
-    yield Case(f"{work}, g-prior", fixed, [loop])
-    limit = Peer("ten times the g-prior's time", fixed, target=1, scale=10)
-    yield Case(f"{work}, hyper-g", averaging(X, y, prior=blm.HyperG()), [limit])
+    work, fixed = f"`average`, {2**terms:,} models of 200 rows", averaging(X, y)
+    yield Case(work, fixed, [loop], headline=True)
+    limit = allowance("ten times the g-prior's time", fixed, 10)
+    yield Case(f"{work}, `HyperG`", averaging(X, y, prior=blm.HyperG()), [limit])
 
 
-def left_out(n: int) -> Iterator[Case]:
-    X, y = inputs.arrays(n, 10)
-    limit = Peer("five fits", partial(blm.fit, X, y), target=1, scale=5)
-    work = f"`loo`, {shape(n, 10)}"
-    yield Case(work, partial(blm.loo, blm.fit(X, y), (X, y)), [limit])
-
-
-def shrunk(n: int, p: int) -> Iterator[Case]:
+def shrunk(n: int, p: int, target: float | None = None) -> Iterator[Case]:
     X, y = inputs.arrays(n, p)
-    standard = X[:, 1:] / X[:, 1:].std(0)
-    search = RidgeCV(np.logspace(-3, 3, 121))
-    ridge = [Peer("scikit-learn RidgeCV", partial(search.fit, standard, y))]
+    search = partial(RidgeCV(np.logspace(-3, 3, 121)).fit, X[:, 1:] / X[:, 1:].std(0), y)
+    ridge = partial(Peer, "scikit-learn RidgeCV", search, lacks=peers.UNCERTAINTY)
     size, fit = shape(n, p), partial(blm.fit, X, y)
     if n > p:
         beside = [peers.scikit_learn(X, y)]
         yield Case(f"`fit`, `GPrior`, {size}", partial(fit, prior=blm.GPrior()), beside)
-    yield Case(f"`fit`, `Ridge`, {size}", partial(fit, prior=blm.Ridge()), ridge)
-    yield Case(f"`ridge_path`, {size}", partial(blm.ridge_path, X, y), ridge)
+    ours = partial(fit, prior=blm.Ridge())
+    yield Case(f"`fit`, `Ridge`, {size}", ours, [ridge(target)], headline=bool(target))
+    yield Case(f"`ridge_path`, {size}", partial(blm.ridge_path, X, y), [ridge()])
 
 
-def others(n: int) -> Iterator[Case]:
-    X, y = inputs.arrays(n, 11)
-    fits = {p: blm.fit(X[:, :p], y, prior=blm.GPrior()) for p in range(2, 12)}
-    scores = {p: blm.loo(post, (X[:, :p], y)) for p, post in fits.items()}
-    yield Case("`compare`, 10 posteriors", partial(blm.compare, fits))
-    yield Case(f"`compare`, 10 `loo` results, {n:,} rows", partial(blm.compare, scores))
-    size, prior = f"{shape(*X.shape)}, 4,000 draws", blm.Informative(0, 1, sigma=1)
-    for call in (
-        partial(blm.sample_prior, X, prior=prior, rng=0),
-        partial(blm.to_datatree, fits[11], (X, y), rng=0),
-    ):
-        yield Case(f"`{call.func.__name__}`, {size}", call)
-
-
-def run(options: Namespace) -> Iterator[Table]:
-    smoke = options.smoke
+def cases(smoke: bool) -> Iterator[Case]:
+    yield from enumerated(10 if smoke else 20)
     most, sampled = (12, 8) if smoke else (25, 41)
-    largest = Case(
-        f"`average`, {2**most:,} models, 200 rows, g-prior",
-        averaging(*candidates(200, most), method="enumerate"),
-    )
-    cases = [
-        *enumerated(10 if smoke else 20),
-        largest,
-        Case(
-            f"`average`, {sampled} terms, 72 rows, sampled",
-            averaging(*candidates(72, sampled), method="sample", rng=0),
-        ),
-        *left_out(2000 if smoke else 1_000_000),
-        *shrunk(500 if smoke else 10_000, 20),
-        *shrunk(*((20, 40) if smoke else (100, 500))),
-        *others(50 if smoke else 500),
-    ]
-    table = Table("choosing", [], ["scikit-learn"])
-    for case in cases:
-        (result,) = measure(case)
-        # Tracing repeats the call, which for a slow one is worth it only for a target.
-        peak = peak_bytes(case.ours) if case is largest or result.seconds < 0.5 else 0
-        target = f"{result.target:g}×" if result.target else ""
-        table.losses += result.losses()
-        if result.target:
-            label = f"{result.work}\n{result.peer}"
-            table.ratios.append((label, round(result.ratio, 3), result.target))
-        if case is largest:
-            target = f"under {memory(MOST_BYTES)}"
-            if peak >= MOST_BYTES:
-                missed = {"Peer": "", "bayeslm": memory(peak), "Target": target}
-                table.losses.append({"Work": case.work} | missed)
-        table.rows.append(
-            result.cells() | {"Peak memory": memory(peak) if peak else "", "Target": target}
-        )
-    yield table
+    every = averaging(*candidates(200, most), method="enumerate")
+    yield Case(f"`average`, {2**most:,} models of 200 rows", every, limit=1e9)
+    some = averaging(*candidates(72, sampled), method="sample", rng=0)
+    yield Case(f"`average`, {sampled} terms, 72 rows, sampled", some)
+
+    X, y = inputs.arrays(2000 if smoke else 1_000_000, 10)
+    limit = allowance("five fits", partial(blm.fit, X, y), 5)
+    yield Case(f"`loo`, {shape(*X.shape)}", partial(blm.loo, blm.fit(X, y), (X, y)), [limit])
+
+    yield from shrunk(500 if smoke else 10_000, 20)
+    yield from shrunk(*((20, 40) if smoke else (100, 500)), target=1)
+
+
+def run(options: Namespace) -> Iterator[Result]:
+    return measure(cases(options.smoke))

@@ -1,131 +1,175 @@
-"""Every public function through each interface, at three sizes."""
+"""Every function and plot on every kind of posterior, at two sizes, the second ten times the first.
 
+Nothing here has a peer. The tables show where time or memory grows faster than the job.
+"""
+
+import io
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from inspect import isfunction
+from itertools import zip_longest
+from time import perf_counter
 
-import dask.array as da
-import dask.dataframe as dd
+import matplotlib.pyplot as plt
 import numpy as np
-import statsmodels.api as sm
-import statsmodels.formula.api as smf
-import xarray as xr
-from scipy.stats import multivariate_t
+import pandas as pd
 
 import bayeslm as blm
-from benchmarks import inputs, peers
-from benchmarks.harness import Case, Peer, measure, peak_bytes
-from benchmarks.inputs import shape
-from benchmarks.tables import Table, memory
-from benchmarks.targets import summarised
+from bayeslm import models, plot
+from benchmarks import inputs
+from benchmarks.harness import Call, peak_bytes
+from benchmarks.tables import Table, duration, memory
 
-# Small, large, and ten times that: (rows, terms of a lone posterior).
-SIZES = [(500, 5), (1_000_000, 50), (10_000_000, 500)]
-SMOKE = [(500, 5), (5000, 20)]
-P = 5
-CHUNK = 250_000
+FORMULA, PRIOR = "y ~ x + z", blm.NormalInverseGamma(0, 0.1, 2, 2)
+SLOPES, FEW = ["x", "z"], {"draws": 50, "rng": 0}
+SLOW = 1  # seconds; a slower call is not repeated, at the next size or to trace its memory
 
 
-def fits(n: int) -> Iterator[Case]:
-    def case(route: str, *args: Any, beside: Any = (), **options: Any) -> Case:
-        work, call = f"`fit`, {route}, {shape(n, P)}", blm.fit
-        if any("with intervals" in peer.name for peer in beside):
-            work, call = f"{work}, with `summary`", summarised
-        return Case(work, partial(call, *args, **options), beside)
-
-    X, y = inputs.arrays(n, P)
-    data, formula = inputs.frame(X, y), inputs.formula(P)
-    w, prior = np.linspace(0.5, 2, n), blm.NormalInverseGamma(0, 1, 1, 1)
-    conjugate, loop = peers.conjugate_models(X, y), [peers.loop(X, y)]
-    yield case("arrays", X, y, beside=[peers.lstsq(X, y), *conjugate])
-    yield case("formula", formula, data, beside=[peers.formula_api(formula, data)])
-    yield case("weights", X, y, weights=w, beside=[peers.scikit_learn(X, y, weights=w)])
-    yield case("proper prior", X, y, prior=prior, beside=conjugate)
-    yield case("groups", formula, inputs.groups(data), by="group", beside=loop)
-    yield case("cells", formula, inputs.cells(data), dim="time", beside=loop)
-
-    size = min(CHUNK, n // 2)
-    yield case("chunks", formula, [data.iloc[i : i + size] for i in range(0, n, size)])
-    yield case("Dask frame", formula, dd.from_pandas(data, chunksize=size))
-    lazy = da.from_array(X, (size, P)), da.from_array(y, size)
-    dask_lstsq = Peer("Dask lstsq", lambda: da.linalg.lstsq(*lazy)[0].compute())
-    yield case("Dask array", *lazy, beside=[dask_lstsq])
-
-    powers = np.vander(np.random.default_rng(1).uniform(1950, 2025, n), P)
-    yield case("ill-conditioned", powers, y, beside=[peers.lstsq(powers, y)])
+def table(n: int) -> pd.DataFrame:
+    rng = np.random.default_rng(0)
+    x, z, e, e2 = rng.standard_normal((4, n))
+    g = np.arange(n) // inputs.GROUP_ROWS
+    y = 1 + 2 * x + np.sin(2 * z) + rng.standard_normal(g[-1] + 1)[g] / 2 + e
+    more = {"hit": y > 1, "lines": np.where(rng.random(n) < 0.6, 2, -2) * x + e}
+    more["gappy"] = np.where(rng.random(n) < 0.2, np.nan, y / 2 + e2)
+    return pd.DataFrame({"x": x, "z": z, "g": g, "y": y, "y2": y / 2 - z + e2} | more)
 
 
-def verbs(label: str, post: xr.Dataset, draws: int, fitted: Any = None) -> Iterator[Case]:
-    """``fitted`` is the same model in statsmodels, if it has one."""
-    row, point = np.ones((1, post.sizes["term"])), post.coef
-    beside = {}
-    if fitted is not None:
-        law = partial(multivariate_t, fitted.params, fitted.cov_params(), fitted.df_resid)
-        beside = {
-            "summary": [Peer("statsmodels conf_int", fitted.conf_int)],
-            "contrast": [Peer("statsmodels t_test", lambda: fitted.t_test(row).conf_int())],
-            "covariance": [Peer("statsmodels cov_params", fitted.cov_params)],
-            "logpdf": [
-                Peer("SciPy multivariate_t", lambda: law(allow_singular=True).logpdf(fitted.params))
-            ],
-            "sample": [
-                Peer("SciPy multivariate_t", lambda: law(allow_singular=True).rvs(draws, 0))
-            ],
-        }
-    for call in (
-        partial(blm.summary, post),
-        partial(blm.contrast, post, row),
-        partial(blm.noise, post),
-        partial(blm.covariance, post),
-        partial(blm.logpdf, post, point),
-        partial(blm.region, post),
-        partial(blm.sample, post, draws=draws, chains=1, rng=0),
-    ):
-        name = call.func.__name__
-        detail = f", {draws:,} draws" if name == "sample" else ""
-        yield Case(f"`{name}`, {label}{detail}", call, beside.get(name, ()))
+def wide(n: int, terms: int | None = None) -> pd.DataFrame:
+    """By default with a term for every ten rows."""
+    extra = np.random.default_rng(1).standard_normal((n, (terms or n // 10) - 3))
+    return table(n)[["y", *SLOPES]].join(pd.DataFrame(extra).add_prefix("v"))
 
 
-def lone(n: int, terms: int) -> Iterator[Case]:
-    X, y = inputs.arrays(4 * terms, terms)
-    fitted, data = sm.OLS(y, X).fit(), inputs.frame(X, y)
-    yield from verbs(f"arrays, {terms} terms", blm.fit(X, y), 4000, fitted)
-    yield from verbs(f"formula, {terms} terms", blm.fit("y ~ .", data), 4000, fitted)
-
-    (X, y), new = inputs.arrays(1000, P), inputs.arrays(n, P, seed=1)
-    formula, data = inputs.formula(P), inputs.frame(X, y)
-    for route, post, fitted, rows in (
-        ("arrays", blm.fit(X, y), sm.OLS(y, X).fit(), new[0]),
-        ("formula", blm.fit(formula, data), smf.ols(formula, data).fit(), inputs.frame(*new)),
-    ):
-        work = f"`predict`, {route}, {shape(n, P)}"
-        yield Case(work, partial(blm.predict, post, rows), [peers.prediction(fitted, rows)])
+def fitter(model: Callable, formula: str = FORMULA, **options: object) -> Callable:
+    return partial(model, formula, progress=False, **options)
 
 
-def batches(n: int) -> Iterator[Case]:
-    data, formula = inputs.frame(*inputs.arrays(n, P)), inputs.formula(P)
-    for route, post in (
-        ("groups", blm.fit(formula, inputs.groups(data), by="group")),
-        ("cells", blm.fit(formula, inputs.cells(data), dim="time")),
-    ):
-        label = f"{n // inputs.GROUP_ROWS:,} {route}"
-        yield from verbs(label, post, draws=10)
-        yield Case(f"`predict`, {label}, 10 rows each", partial(blm.predict, post, data.head(10)))
+#: How to fit each kind, the smaller count of rows, and how to make those.
+KINDS: dict[str, tuple[Callable, int, Callable]] = {
+    "flat prior": (fitter(blm.fit), 100_000, table),
+    "two responses": (fitter(blm.fit, "y + y2 ~ x + z", prior=blm.GPrior()), 10_000, table),
+    "a term for every 10 rows": (fitter(blm.fit, "y ~ ."), 500, wide),
+    "by=": (fitter(blm.fit, by="g", prior=PRIOR), 10_000, table),
+    "dim=": (fitter(blm.fit, dim="time"), 10_000, lambda n: inputs.cells(table(n))),
+    "Ridge": (fitter(blm.fit, prior=blm.Ridge()), 10_000, table),
+    "Horseshoe": (fitter(blm.fit, prior=blm.Horseshoe(), rng=0), 300, table),
+    "group effects": (fitter(blm.fit, f"{FORMULA} + (1 + x | g)"), 10_000, table),
+    "smooth, noise=": (fitter(blm.fit, "y ~ x + s(z)", noise="~ x"), 1000, table),
+    "average": (fitter(blm.average, "y ~ ."), 100, partial(wide, terms=10)),
+    "var": (partial(models.var, lags=2), 10_000, lambda n: table(n)[["y", "y2"]]),
+    "arma": (fitter(models.arma), 1000, table),
+    "dynamic": (fitter(models.dynamic), 100, table),
+    "gp": (fitter(models.gp, over="z"), 100, table),
+    "robust": (fitter(models.robust, rng=0), 300, table),
+    "probit": (fitter(models.probit, "hit ~ x + z", rng=0), 300, table),
+    "impute": (fitter(models.impute, "y + gappy ~ x + z", rng=0), 300, table),
+    "mixture": (fitter(models.mixture, "lines ~ x + z", rng=0), 300, table),
+}
+
+
+def calls(post: object, data: object) -> dict[str, Call]:
+    """Each public function that reads a posterior, or that makes what a plot needs."""
+    one = {"response": "y"} if "response" in post.dims else {}
+    ahead = partial(models.forecast, post, 12, new=None if "lags" in post else data.head(12), rng=0)
+    direct = [
+        *(partial(f, post) for f in (blm.summary, blm.table, blm.anova, blm.covariance)),
+        *(partial(f, post) for f in (blm.effects, blm.settings, plot.coefficients)),
+        *(partial(f, post) for f in (plot.correlation, plot.inclusion)),
+        *(partial(f, post, data) for f in (blm.predict, blm.noise, blm.diagnose, blm.loo)),
+        *(partial(f, post, data) for f in (models.membership, plot.effects, plot.clusters)),
+        *(partial(f, post, data, **one) for f in (plot.fit, plot.partial, plot.residuals)),
+        *(partial(f, post, data, **one) for f in (plot.qq, plot.leverage, plot.autocorrelation)),
+        partial(blm.contrast, post, np.ones((1, post.sizes["term"]))),
+        partial(blm.means, post, data, at={"z": [0, 1]}),
+        partial(blm.slopes, post, data, "x"),
+        partial(blm.region, post, SLOPES),
+        partial(blm.sample, post, new=data, chains=1, **FEW),
+        partial(blm.to_datatree, post, data, chains=1, **FEW),
+        partial(blm.compare, {"a": post, "b": post}),
+        partial(models.impulse_response, post, 12, rng=0),
+        partial(plot.region, post, SLOPES, **one),
+        partial(plot.prior_posterior, blm.Informative(0, 3, 1), post, "x", **one),
+        partial(plot.predictive, post, data, rng=0, **one),
+        partial(plot.path, post, "x"),
+        ahead,
+    ]
+    return {name(call.func): call for call in direct} | {
+        "logpdf": lambda: blm.logpdf(post, post.coef),
+        "plot.forecast": lambda: plot.forecast(ahead(), **one),
+        "plot.calibration": lambda: plot.calibration(blm.loo(post, data), **one),
+    }
+
+
+def without_posterior(data: pd.DataFrame) -> dict[str, Call]:
+    path = partial(blm.ridge_path, FORMULA, data)
+    return {
+        "sample_prior": partial(blm.sample_prior, FORMULA, data, prior=PRIOR, chains=1, **FEW),
+        "ridge_path": path,
+        "plot.evidence": lambda: plot.evidence(path()),
+    }
+
+
+def name(function: Callable) -> str:
+    return "plot." * (".plot." in function.__module__) + function.__name__
+
+
+def drawn(call: Call) -> None:
+    """A plot costs little until it is rendered."""
+    try:
+        if isinstance(found := call(), plt.Axes):
+            found.figure.savefig(io.BytesIO(), format="png")
+    finally:
+        plt.close("all")
+
+
+def timed(call: Call) -> tuple[object, float]:
+    start = perf_counter()
+    return call(), perf_counter() - start
+
+
+def survey(kind: str, sizes: list[int]) -> Table:
+    """A call that is refused has no row. Memory is traced at the last size that a call reaches."""
+    fit, _, make = KINDS[kind]
+    times: dict[str, list[float]] = {}
+    latest: dict[str, Call] = {}
+    for n in sizes:
+        data = make(n)
+        post, seconds = timed(partial(fit, data))
+        times.setdefault("the fit", []).append(seconds)
+        latest["the fit"] = partial(fit, data)
+        others = without_posterior(data) if kind == "flat prior" else {}
+        for what, call in (calls(post, data) | others).items():
+            if max(times.get(what, [0])) > SLOW:
+                continue
+            try:
+                seconds = timed(partial(drawn, call))[1]
+            except (ValueError, TypeError):
+                if what in times:  # a refusal at the larger size alone is a limit
+                    print(f"{what} refuses {n:,} rows of {kind}")
+                continue
+            times.setdefault(what, []).append(seconds)
+            latest[what] = call
+    rows = []
+    for what, found in times.items():
+        cells = zip_longest((f"{n:,} rows" for n in sizes), map(duration, found), fillvalue="")
+        # Rendering is not traced: its memory is Matplotlib's.
+        peak = memory(peak_bytes(latest[what])) if found[-1] < SLOW else ""
+        plt.close("all")
+        rows.append({kind: what, **dict(cells), "Peak": peak})
+    return Table(rows)
 
 
 def run(options: Namespace) -> Iterator[Table]:
-    found = []
-    for n, terms in SMOKE if options.smoke else SIZES:
-        cases = (case for part in (fits(n), lone(n, terms), batches(n)) for case in part)
-        for place, case in enumerate(cases):
-            fastest = min(measure(case), key=lambda r: r.peer_seconds or 0)
-            found.append((case.work.split(",")[0], place, fastest, peak_bytes(case.ours)))
-    # The sort is stable, so a case's three sizes end up together, smallest first.
-    found.sort(key=lambda entry: (entry[0] != "`fit`", *entry[:2]))
-    yield Table(
-        "functions",
-        [r.cells() | {"Peak memory": memory(peak)} for *_, r, peak in found],
-        ["formulaic", "dask", *peers.LIBRARIES],
-        losses=[loss for *_, r, _ in found for loss in r.losses()],
-    )
+    plt.switch_backend("agg")
+    drawn(lambda: plot.qq(blm.fit(FORMULA, table(10)), table(10)))  # imports are not timed
+    seen = set()
+    for kind, (_, n, _) in KINDS.items():
+        found = survey(kind, [min(n, 200)] if options.smoke else [n, 10 * n])
+        seen |= {row[kind] for row in found.rows}
+        yield found
+    public = (getattr(module, each) for module in (blm, models, plot) for each in module.__all__)
+    fitters = {fit.func.__name__ for fit, *_ in KINDS.values()}
+    if missed := {name(each) for each in public if isfunction(each)} - fitters - seen:
+        raise RuntimeError(f"these public functions were never timed: {sorted(missed)}")

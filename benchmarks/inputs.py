@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+import bayeslm as blm
+
 GROUP_ROWS = 100
 
 
@@ -42,6 +44,35 @@ def cells(data: pd.DataFrame) -> xr.Dataset:
     return xr.Dataset(
         {name: (dims, data[name].to_numpy().reshape(-1, GROUP_ROWS)) for name in data}
     )
+
+
+def levels(n: int, count: int) -> pd.DataFrame:
+    """A predictor, and a factor whose levels each move the response."""
+    rng = np.random.default_rng(0)
+    x, firm = rng.normal(5, 2, n), rng.integers(count, size=n)
+    y = x + rng.standard_normal(count)[firm] + rng.standard_normal(n)
+    return pd.DataFrame({"y": y, "x": x, "firm": firm})
+
+
+def chunks(data: pd.DataFrame, count: int) -> list[pd.DataFrame]:
+    size = len(data) // count
+    return [data.iloc[i : i + size] for i in range(0, len(data), size)]
+
+
+def subjects() -> tuple[str, pd.DataFrame]:
+    """The shape of lme4's sleepstudy: 18 subjects on 10 days, each with a line of their own."""
+    rng, (g, x) = np.random.default_rng(0), np.divmod(np.arange(180), 10)
+    level, slope = rng.normal([250, 10], [25, 6], (18, 2))[g].T
+    y = level + slope * x + rng.normal(0, 25, 180)
+    return "y ~ x + (1 + x | g)", pd.DataFrame({"y": y, "x": x, "g": g})
+
+
+def penguins(n: int, term: str) -> tuple[str, pd.DataFrame]:
+    """Their rows resampled, and a formula in which a ``term`` of x differs by species."""
+    data = blm.datasets.load("penguins").dropna().sample(n, replace=True, random_state=0)
+    data = data.reset_index(drop=True).astype({"species": "category", "sex": "category"})
+    data["x"] = data.flipper_length_mm + np.random.default_rng(0).standard_normal(n)
+    return f"body_mass_g ~ {term} * species + sex", data
 
 
 def shape(*sizes: int) -> str:

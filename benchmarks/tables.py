@@ -1,13 +1,11 @@
-"""Write a section's results as Markdown, with the machine that produced them."""
+"""Tables in Markdown, and the machine that produced them."""
 
-import json
 import os
 import platform
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from importlib.metadata import distributions
 from pathlib import Path
-from typing import Any
 
 from threadpoolctl import threadpool_info
 
@@ -16,36 +14,23 @@ Rows = list[dict[str, str]]
 
 @dataclass
 class Table:
-    """``losses`` and ``ratios`` are saved too, so the overview survives a partial run."""
+    """It is printed; and if it has a ``name``, saved for the speed page."""
 
-    name: str
     rows: Rows
-    libraries: Sequence[str] = ()
-    losses: Rows = field(default_factory=list)
-    ratios: list[tuple[str, float, float]] = field(default_factory=list)
     note: str = ""
+    name: str = ""
 
-    def add(self, result: Any, **more: str) -> None:
-        """A row for a ``Result``, with its target."""
-        target = f"{result.target:g}×" if result.target else ""
-        self.rows.append(result.cells() | more | {"Target": target})
-        self.losses += result.losses()
-        if result.target:
-            label = f"{result.work}\n{result.peer}"
-            self.ratios.append((label, round(result.ratio, 3), result.target))
+    def text(self) -> str:
+        return f"{markdown(self.rows)}\n{self.note}".rstrip() + "\n"
 
-    def write(self, folder: Path) -> str:
-        footer = f"{machine()} {versions(self.libraries)} {self.note}".strip()
-        text = f"{markdown(self.rows)}\n{footer}\n"
-        (folder / f"{self.name}.md").write_text(text, encoding="utf-8")
-        kept = {"losses": self.losses, "ratios": self.ratios}
-        (folder / f"{self.name}.json").write_text(
-            json.dumps(kept, indent=1, ensure_ascii=False) + "\n", encoding="utf-8"
-        )
-        return text
+    def save(self, folder: Path) -> None:
+        if self.name:
+            (folder / f"{self.name}.md").write_text(self.text(), encoding="utf-8")
 
 
 def markdown(rows: Rows) -> str:
+    if not rows:
+        return ""
     lines = [rows[0].keys(), ["---"] * len(rows[0]), *(row.values() for row in rows)]
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
@@ -63,7 +48,10 @@ def duration(seconds: float) -> str:
 
 
 def memory(size: float) -> str:
-    return f"{figure(size / 1e6)} MB" if size >= 1e6 else f"{figure(size / 1e3)} kB"
+    for unit, count in (("GB", 1e9), ("MB", 1e6)):
+        if size >= count:
+            return f"{figure(size / count)} {unit}"
+    return f"{figure(size / 1e3)} kB"
 
 
 def system_field(path: str, key: str) -> str | None:
@@ -86,10 +74,10 @@ def machine() -> str:
     return f"Measured on {', '.join(parts + sorted(blas))}."
 
 
-def versions(libraries: Sequence[str]) -> str:
-    found = [
+def versions(libraries: Sequence[str]) -> list[str]:
+    """Python's, the package's own libraries', and those of any others that are installed."""
+    return [f"Python {platform.python_version()}"] + [
         f"{name} {installed.version}"
         for name in ("bayeslm", "numpy", "scipy", "pandas", "xarray", *libraries)
         if (installed := next(iter(distributions(name=name)), None))
     ]
-    return f"Python {platform.python_version()}, {', '.join(found)}."

@@ -1,19 +1,21 @@
-"""The mixture and the horseshoe, beside PyMC on the same data and the same priors."""
+"""Beside Bambi with its default priors, and beside PyMC with the same priors as bayeslm."""
 
-import warnings
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.util import find_spec
 from time import perf_counter
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 import bayeslm as blm
-from benchmarks.harness import Result
-from benchmarks.models import EFFECTIVE
-from benchmarks.tables import Table, figure
+from benchmarks import inputs
+from benchmarks.fits import summarised
+from benchmarks.harness import EFFECTIVE, Case, Peer, Result, measure, sampling_time
+from benchmarks.models import sampled
 
 TARGET = 5
 PRECISION, SHAPE, SCALE = 0.1, 2.0, 2.0  # of each cluster's normal-inverse-gamma prior
@@ -65,9 +67,8 @@ def worst(coef: np.ndarray) -> float:
     return float(arviz.ess(flat)["coef"].min())
 
 
-def beside_pymc(
-    table: Table, draws: int, work: str, ours: Callable, model: object, relabel: Callable
-) -> None:
+def beside_pymc(draws: int, work: str, ours: Callable, model: object, relabel: Callable) -> Result:
+    """Each side runs once, with its warm-up timed. PyMC's NUTS keeps its default settings."""
     import pymc as pm
 
     ours(draws=8, rng=0, progress=False)  # imports are left out, as PyMC's compiling is
@@ -89,24 +90,57 @@ def beside_pymc(
             compute_convergence_checks=False,
             callback=lambda **_: ticks.append(perf_counter()),
         )
-    rate = size / seconds
-    theirs = worst(relabel(found.posterior["coef"].values)) / (ticks[-1] - ticks[0])
+    theirs = (ticks[-1] - ticks[0]) / worst(relabel(found.posterior["coef"].values))
+    # Where it diverges its draws may be biased, and their effective size is rough.
+    diverged = round(100 * float(found.sample_stats["diverging"].mean()))
+    peer = f"PyMC, {diverged}% diverging" if diverged else "PyMC"
     work = f"{work}, {EFFECTIVE:,} effective draws"
-    more = {
-        "Effective draws a second": figure(rate),
-        "PyMC's": figure(theirs),
-        "PyMC's divergences": f"{float(found.sample_stats['diverging'].mean()):.0%}",
-    }
-    table.add(Result(work, EFFECTIVE / rate, "PyMC", EFFECTIVE / theirs, TARGET), **more)
+    return Result(work, EFFECTIVE * seconds / size, peer, EFFECTIVE * theirs, TARGET, headline=True)
 
 
-def run(options: Namespace) -> Iterator[Table]:
-    if not find_spec("pymc"):
-        print("PyMC is not installed, so its table is left as it was.")
+def by_bambi(formula: str, data: pd.DataFrame, draws: int, seed: int = 0, **model: object) -> Any:
+    import bambi
+
+    options = {"tune": draws, "chains": 2, "random_seed": seed, "progressbar": False}
+    return bambi.Model(formula, data, **model).fit(draws, **options)
+
+
+def closed_forms(draws: int) -> Iterator[Case]:
+    formula, data = inputs.formula(5), inputs.frame(*inputs.arrays(200, 5))
+    yield Case(
+        f"`fit` and `sample`, 200 × 5, 2 chains of {draws:,} draws",
+        lambda: blm.sample(blm.fit(formula, data), draws=draws, chains=2, rng=0),
+        [Peer("Bambi", partial(by_bambi, formula, data, draws))],
+    )
+    yield Case(
+        "18 groups of 10 rows, correlated slope",
+        partial(summarised, *inputs.subjects()),
+        [Peer("Bambi", partial(by_bambi, *inputs.subjects(), draws), 50)],
+        headline=True,
+    )
+
+
+def robust(draws: int) -> Result:
+    """Bambi runs once, compiling included, with its degrees of freedom fixed as bayeslm's are."""
+    import arviz
+
+    formula, data = inputs.formula(5), inputs.frame(*inputs.arrays(200, 5))
+
+    def effective(seed: int) -> float:
+        found = by_bambi(formula, data, draws, seed, family="t", priors={"nu": 4})
+        sizes = arviz.ess(found, var_names=["Intercept", *data.columns[:-1]])
+        return min(float(size) for size in sizes.data_vars.values())
+
+    ours = sampled("200 × 5", blm.models.robust, formula, data, draws=draws)
+    return Result(*ours, "Bambi", sampling_time(effective, 1), 10, headline=True)
+
+
+def run(options: Namespace) -> Iterator[Result]:
+    if not find_spec("bambi"):
+        print("Bambi is not installed, so this section's rows are left as they were.")
         return
-    table = Table("pymc_models", [], ["pymc", "pytensor", "arviz"])
     draws, k = (20, 10) if options.smoke else (500, 200)
-    with warnings.catch_warnings(action="ignore"):  # smoke runs are too short to mix
-        for case in (crossing(200), sparse(60, k)):
-            beside_pymc(table, draws, *case)
-    yield table
+    yield from measure(closed_forms(2 * draws))
+    yield robust(2 * draws)
+    for case in (crossing(200), sparse(60, k)):
+        yield beside_pymc(draws, *case)
