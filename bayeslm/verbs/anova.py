@@ -92,10 +92,8 @@ def _tests(design: Design) -> dict[str, tuple[list[int], list[int]]]:
         return {name: ([i], []) for i, name in enumerate(design.terms) if name != "Intercept"}
     columns, tests = design.columns, {}
     lines = {smooth.args[0].text for smooth in design.parsed.smooths}
-    for term in filter(None, columns):
-        factors = {factor.text for factor in term}
-        wider = [
-            i for other in columns if factors < {f.text for f in other} for i in columns[other]
-        ]
+    named = {term: {factor.text for factor in term} for term in columns if term}
+    for term, factors in named.items():
+        wider = [i for other, own in named.items() if factors < own for i in columns[other]]
         tests["line of " * bool(factors & lines) + term_name(term)] = (columns[term], wider)
     return tests
