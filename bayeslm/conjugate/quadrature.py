@@ -248,13 +248,20 @@ def _sobol(heights: Heights, peaks: list[Peak], budget: int) -> Rule:
     parts = peaks
     trials: list[float] = []
     for _ in range(16 if count >= 32 * d else 0):
-        z, log_mass = weigh(parts, count // 4)
+        # When nodes are dear, the first trial is a whole rule, as a lone peak seldom needs more.
+        whole = count <= 128 and len(parts) == 1 and not trials
+        z, log_mass = weigh(parts, count if whole else count // 4)
+        if whole and (rule := _weighted(z, log_mass, [])).error < 0.07:
+            return rule
         trials.append(special.logsumexp(log_mass))
         parts = _refitted(parts, z, log_mass)
         # Along a ridge the parts keep moving, and each trial finds a different mass.
         if len(trials) >= 4 and np.std(trials[-3:]) < 0.1:
             break
-    z, log_mass = weigh(parts, count)
+    return _weighted(*weigh(parts, count), trials)
+
+
+def _weighted(z: Array, log_mass: Array, trials: list[float]) -> Rule:
     weight = special.softmax(log_mass)
     # The error of random points, and the scatter of the last trials, which sees thin ridges.
     error = np.sqrt(max(weight @ weight - 1 / len(z), 0) + 1 / len(z) ** 2)

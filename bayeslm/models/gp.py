@@ -324,7 +324,10 @@ class _Free:
         d = len(self.span)
         shares = [np.full(d, share) for share in (0.5, 0.15, 0.04, 0.01)]
         shares += [
-            np.where(alone, share, 3.0) for alone in np.eye(d) for share in (0.2, 0.05) if d > 1
+            np.where(alone, share, 3.0)
+            for alone in np.eye(d)
+            for share in (0.2, 0.05, 0.012)
+            if d > 1
         ]
         # Each further kernel starts finer, so that like kernels do not stay alike.
         finer = 5.0 ** -np.arange(len(self.given))[:, None]

@@ -7,7 +7,7 @@ from scipy import special, stats
 
 from bayeslm.conjugate.integrate import Family, integrate
 from bayeslm.conjugate.law import Conjugate
-from bayeslm.conjugate.peaks import find_peaks
+from bayeslm.conjugate.peaks import Peak, find_peaks
 from bayeslm.conjugate.quadrature import SCORES, along_line, noisy_quantiles, place_nodes
 from bayeslm.conjugate.update import PriorRows
 
@@ -111,3 +111,15 @@ def test_a_root_of_chi_squared_times_the_noise_is_a_root_of_f(df):
 def test_one_value_times_the_noise_has_the_noises_quantiles():
     expected = 3 * np.sqrt(12 / stats.chi2.isf(special.ndtr(SCORES), 12))
     assert_allclose(noisy_quantiles(np.array([3.0]), np.ones(1), 12), expected, rtol=1e-4)
+
+
+def test_dear_nodes_about_a_plain_peak_are_evaluated_once():
+    sds, calls = np.array([0.3, 1.0, 0.05]), []
+
+    def heights(z):
+        calls.append(len(z))
+        return stats.norm.logpdf(z, 0, sds).sum(1)
+
+    rule = place_nodes(heights, [Peak(np.zeros(3), np.diag(sds), 0.0)], 128)
+    assert calls == [128]
+    assert abs(special.logsumexp(rule.log_mass)) < rule.error < 0.07

@@ -307,9 +307,9 @@ def test_draws_of_a_function_at_many_rows_have_its_spread(rng):
 
 def test_a_search_that_starts_on_a_sample_finds_what_the_whole_search_does(rng, monkeypatch):
     data = pd.DataFrame(rng.uniform(size=(310, 2)), columns=["a", "b"])
-    data["y"] = np.sin(4 * data.a) + np.sin(40 * data.b) + 0.4 * rng.normal(size=310)
+    data["y"] = np.sin(4 * data.a) + np.sin(120 * data.b) + 0.4 * rng.normal(size=310)
     sampled = models.gp("y ~ a + b", data, prior=blm.GPrior(), progress=False)
     monkeypatch.setattr(sys.modules[models.gp.__module__], "_SEARCHED", (500, 500))
     whole = models.gp("y ~ a + b", data, prior=blm.GPrior(), progress=False)
     assert abs(sampled.log_evidence - whole.log_evidence) < 2 * whole.integration_error
-    assert sampled.length.sel(input="b") < 0.1
+    assert sampled.length.sel(input="b") < 0.03
