@@ -37,7 +37,7 @@ class Stacks(NamedTuple):
             height = counts[cells].max()
             starts[cells] = end + height * np.arange(len(cells))
             spans.append((slice(end, end := end + height * len(cells)), height))
-        tables = rows[:2] if rows.weights is None else (*rows[:2], rows.weights[:, None])
+        tables = [rows.X, rows.Y] + ([] if rows.weights is None else [rows.weights[:, None]])
         tables = _sorted(tables, cell, starts, end)
         stacks = []
         for cells, (span, height) in zip(members, spans, strict=True):
@@ -124,7 +124,8 @@ def _sorted(tables: Sequence[Array], cell: Array, starts: Array, size: int) -> l
     sorts = in_threads(by_cell, parts)
     counts = np.diff([each.indptr for each in sorts])
     firsts = starts + counts.cumsum(0) - counts
-    out, pairs = [], []
+    out = []
+    pairs: list[tuple[Array, Array]] = []  # a column, and the one that it is sorted into
     for a in tables:
         table = np.zeros((size, a.shape[1]), a.dtype, "C" if a.flags.c_contiguous else "F")
         out.append(table)
