@@ -5,6 +5,7 @@ along each of some axes. Multiplying them by ``exp(z)`` makes that precision
 ``1 + (exp(z) - 1) s**2`` times as large, and all else follows (thm-ridge-path-evidence).
 """
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -50,7 +51,9 @@ class Path(NamedTuple):
 
     def precision(self, z: Array) -> Array:
         """Along each axis (m, ..., p), as a multiple of that at z = 0."""
-        return np.asarray(1 - self.share**2 + np.exp(z)[..., None] * self.share**2)
+        precision: Array = np.exp(z)[..., None] * self.share**2
+        precision += 1 - self.share**2
+        return precision
 
     def _scatter(self, z: Array, precision: Array) -> tuple[Array, Array]:
         """The eigenvalues and vectors of the scatter, where that at z = 0 is the identity."""
@@ -89,10 +92,7 @@ class Path(NamedTuple):
         law, precision = self.law, self.precision(z)
         values, vectors = self._scatter(z, precision)
         steps = (np.expm1(z)[..., None] * self.share / precision)[..., None] * self.pull
-        # With the nodes side by side, one product serves them all.
-        beside = np.moveaxis(steps @ law.noise_root.mT, 0, -2)
-        moves = law.root @ beside.reshape(*beside.shape[:-2], len(z) * beside.shape[-1])
-        coef = law.coef - np.moveaxis(moves.reshape(*moves.shape[:-1], *beside.shape[-2:]), -2, 0)
+        coef = law.coef - _times(law.root, steps @ law.noise_root.mT)
         noise_root = law.noise_root @ (vectors * np.sqrt(values)[..., None, :])
         df = np.broadcast_to(law.df, coef.shape[:-2])
         return Stretched(coef, law.root[None], noise_root, df, precision**-0.5)
@@ -205,6 +205,12 @@ class Stretched(Conjugate):
         """See :class:`Conjugate`."""
         noise_root = self.draw_noise(shape, rng)
         z = rng.standard_normal((*shape, *self.stretch.shape, self.coef.shape[-1]))
-        return Draws(
-            self.coef + self.root @ (z * self.stretch[..., None]) @ noise_root.mT, noise_root
-        )
+        steps = _times(self.root, z * self.stretch[..., None])
+        return Draws(self.coef + steps @ noise_root.mT, noise_root)
+
+
+def _times(root: Array, columns: Array) -> Array:
+    """``root @ columns``, in one product if all of them share one root."""
+    if math.prod(root.shape[:-2]) != 1:
+        return np.asarray(root @ columns)
+    return np.asarray(np.tensordot(columns, root.reshape(root.shape[-2:]), (-2, 1)).mT)

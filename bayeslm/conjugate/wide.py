@@ -51,7 +51,7 @@ class Wide(NamedTuple):
         if not ((least < sizes) & (sizes < 1 / _TINY)).all():
             return None
         X, Y, sds = rest[:, :p], rest[:, p:], sizes[:p] / np.sqrt(n)
-        if (diagonal(square_root(Y.T)) < _FAINT * sizes[p:]).any():
+        if Y.shape[1] > 1 and (diagonal(square_root(Y.T)) < _FAINT * sizes[p:]).any():
             return None
         X /= sds
         left, lengths, axes = _svd(X, intercept)
