@@ -321,7 +321,7 @@ def test_tiles_joined_with_a_design_for_each_cell(grid):
 
 def test_from_file_to_file_on_a_cluster(grid, tmp_path):
     grid.to_netcdf(tmp_path / "grid.nc")
-    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     with (
         LocalCluster(n_workers=2, **options) as cluster,
         Client(cluster),
