@@ -10,7 +10,15 @@ from bayeslm.conjugate.importance import pareto_smoothed
 from bayeslm.conjugate.marginals import Columns, Marginals, Sampled, StudentMixture
 from bayeslm.conjugate.posterior import Basis, Numbers, Posterior
 from bayeslm.conjugate.student import log_gamma_ratio, t_cdf
-from bayeslm.numerics.linalg import Array, invert_triangle, log_det, norms, square_root, squares
+from bayeslm.numerics.linalg import (
+    Array,
+    invert_triangle,
+    log_det,
+    norms,
+    square_root,
+    squares,
+    times,
+)
 
 _MIXED = 1000  # draws that a predictive interval mixes
 
@@ -125,7 +133,7 @@ class Draws(Posterior):
         return mean, basis.noise[self.node]
 
     def _means(self, basis: Basis, node: int, rng: np.random.Generator) -> Array:
-        mean: Array = basis.A @ self.coef
+        mean = times(basis.A, self.coef)
         if basis.offset is not None:
             mean += basis.offset
         if basis.shocks is not None:

@@ -4,13 +4,21 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
 from bayeslm.conjugate.draws import Draws
 from bayeslm.conjugate.marginals import Columns, StudentT
 from bayeslm.conjugate.posterior import Basis, Ellipsoid, Numbers, Posterior
 from bayeslm.conjugate.student import inflate, log_gamma_ratio, per_df, t_cdf, variance_factor
-from bayeslm.numerics.linalg import Array, invert_triangle, log_det, norms, square_root, squares
+from bayeslm.numerics.linalg import (
+    Array,
+    invert_triangle,
+    log_det,
+    norms,
+    square_root,
+    squares,
+    times,
+)
 from bayeslm.numerics.threads import blocks, in_threads, rows_per_block
 
 
@@ -71,11 +79,13 @@ class Conjugate(Posterior):
         batch = np.broadcast_shapes(X.shape[:-2], self.df.shape)
         n, q = X.shape[-2], self.coef.shape[-1]
         centre, leverage = np.empty((*batch, n, q)), np.empty((*batch, n))
-        columns = np.concatenate([self.coef, self.root], -1).mT.copy()
+        thin = sparse.issparse(X)
+        columns = np.concatenate([self.coef, self.root], -1)
+        columns = np.ascontiguousarray(columns if thin else columns.mT)
 
         def fill(rows: slice) -> None:
             # With the rows along the last axis, the sum of squares is a few long loops.
-            both = columns @ X[..., rows, :].mT
+            both = times(X[rows], columns).mT if thin else columns @ X[..., rows, :].mT
             centre[..., rows, :] = both[..., :q, :].mT
             loads = both[..., q:, :]
             np.einsum("...ij,...ij->...j", loads, loads, out=leverage[..., rows])

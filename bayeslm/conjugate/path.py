@@ -16,7 +16,7 @@ from bayeslm.conjugate.evidence import log_volume
 from bayeslm.conjugate.law import Conjugate
 from bayeslm.conjugate.quadrature import Line, along_line
 from bayeslm.conjugate.update import Data, PriorRows, Scale, stack_prior, update
-from bayeslm.numerics.linalg import Array, norms
+from bayeslm.numerics.linalg import Array, norms, times
 from bayeslm.numerics.threads import BLOCK, blocks
 from bayeslm.numerics.triangle import Triangle
 
@@ -179,7 +179,7 @@ class Stretched(Conjugate):
 
     def project(self, X: Array) -> tuple[Array, Array]:
         """See :class:`Conjugate`."""
-        return X @ self.coef, self._lengths(X @ self.root)
+        return times(X, self.coef), self._lengths(times(X, self.root))
 
     def _lengths(self, loads: Array) -> Array:
         """The squared lengths (m, ..., n) of rows (1, ..., n, r), stretched by each node.

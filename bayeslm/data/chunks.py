@@ -27,7 +27,7 @@ def read_chunks(formula: Input, data: Input, request: Request, progress: bool) -
     """A formula on an iterable of tables or on a Dask frame; or X and y held by Dask."""
     # Each chunk has only its own groups; those of an earlier fit are added at the end.
     precedent = request.precedent._replace(groups={}, weights=None)
-    each = replace(request, precedent=precedent, sparse=True)
+    each = replace(request, precedent=precedent, sparse="always")
     if isinstance(formula, str):
         design, piece = _from_tables(formula, data, each, progress)
     else:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
 from bayeslm.data.groups import Grouping, group_columns, group_names, read_groups
 from bayeslm.data.regression import Regression, dropped_hash, no_rows
@@ -101,7 +102,7 @@ def refuse_learnt_responses(formula: Formula, reason: str) -> None:
 
 def encode(design: Design, table: Table, rows: Rows, request: Request) -> Regression:
     """X and Y for the ``rows`` of a table, or for all its rows if the request says so."""
-    X = matrix.predictors(design, rows, request.sparse and request.by is None)
+    X = matrix.predictors(design, rows, request.sparse if request.by is None else "never")
     if request.responses == "all":
         Y = matrix.responses(design, rows)
     elif request.responses == "some":
@@ -114,7 +115,9 @@ def encode(design: Design, table: Table, rows: Rows, request: Request) -> Regres
     design, inputs = read_inputs(design, rows, request)
     index, weights = rows.index, rows.weights
     if rows.keep is not None and request.every_row:
-        X, Y = rows.among_all(X), rows.among_all(Y)
+        # In a sparse X any row stands in for one that is not used, which has weight zero.
+        X = X[(rows.keep.cumsum() - 1).clip(0)] if sparse.issparse(X) else rows.among_all(X)
+        Y = rows.among_all(Y)
         offset = None if offset is None else rows.among_all(offset)
         inputs = {name: rows.among_all(values) for name, values in inputs.items()}
         weights = rows.keep if weights is None else rows.among_all(weights, 0.0)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from bayeslm.conjugate.update import Observations
 from bayeslm.data.groups import Grouping, group_batch, group_index
@@ -18,11 +17,11 @@ from bayeslm.formula.design import Design
 from bayeslm.formula.drift import refuse_drift
 from bayeslm.formula.learn import Survey
 from bayeslm.formula.rows import Gaps
-from bayeslm.limits import MOST_COLUMNS, check_entries
+from bayeslm.limits import MOST_COLUMNS
 from bayeslm.messages import listing, shown
 from bayeslm.numerics.centred import centred_gram
 from bayeslm.numerics.exact import solve_exact
-from bayeslm.numerics.gram import Gram
+from bayeslm.numerics.gram import Gram, check_pairs
 from bayeslm.numerics.linalg import Array, norms
 from bayeslm.numerics.solve import compress
 from bayeslm.numerics.triangle import Triangle
@@ -57,9 +56,8 @@ class Piece:
                 cell=present.searchsorted(data.cell) if keys else None,
                 n_given=data.n_given.ravel()[present],
             )
-        if not sparse.issparse(data.X):
-            _check_size(len(keys), len(data.design.terms) ** 2 // 2)
         if data.batch.dims:
+            check_pairs(len(keys) * len(data.design.terms) ** 2 / 2)
             digits, power = data.stacks.gather(_compressed)
             gram = Gram.full(np.moveaxis(digits, -2, 0), power)
         else:
@@ -84,7 +82,7 @@ class Piece:
                 f"the chunks need more than the limit of {MOST_COLUMNS:,} columns, such as "
                 f"{shown(terms[-1])}; leave out identifiers, or merge rare levels"
             )
-        _check_size(len(groups), max(len(self.gram.keys), len(other.gram.keys)))
+        check_pairs(len(groups) * max(len(self.gram.keys), len(other.gram.keys)))
         a, b = self._arranged(terms, groups), other._arranged(terms, groups)
         return Piece(
             replace((self if self.groups else other).design, terms=terms),
@@ -106,7 +104,7 @@ class Piece:
             labels[name] = present if order is None else order[order.isin(present)]
         p, q = len(design.terms), len(design.responses)
         batch = group_batch(labels, request.precedent.groups, p + q)
-        _check_size(int(np.prod(batch.shape)), len(self.gram.keys))
+        check_pairs(int(np.prod(batch.shape)) * len(self.gram.keys))
         whole = self._arranged(design.terms, list(itertools.product(*batch.labels.values())))
         if whole.sums[1].sum() < self.sums[1].sum():
             raise ValueError(
@@ -221,8 +219,3 @@ def _compressed(rows: Observations) -> tuple[Array, Array]:
 def _places(wanted: Sequence[Hashable], have: Sequence[Hashable]) -> Array:
     place = {each: i for i, each in enumerate(have)}
     return np.array([place.get(each, -1) for each in wanted], int)
-
-
-def _check_size(groups: int, pairs: int) -> None:
-    size = 120.0 * groups * pairs  # twelve digits, and their working copies
-    check_entries(size, "the chunks' cross-products", "use fewer terms or groups, or fit in memory")

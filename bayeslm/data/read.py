@@ -46,7 +46,9 @@ def read(formula: Input, data: Input, request: Request) -> Regression:
 
 def read_for_update(formula: Input, data: Input, request: Request) -> Regression:
     """The same for a caller that needs no rows, so that a wide factor is never spread out."""
-    rows = read(formula, data, replace(request, sparse=request.dim is None))
+    if request.dim is None:
+        request = replace(request, sparse="if large")
+    rows = read(formula, data, request)
     return Merged.of(rows) if sparse.issparse(rows.X) else rows
 
 

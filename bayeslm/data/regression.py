@@ -17,7 +17,7 @@ from bayeslm.formula.design import Design
 from bayeslm.formula.rows import Gaps
 from bayeslm.messages import counted, listing, shown
 from bayeslm.numerics.centred import centred_norms, centred_rows
-from bayeslm.numerics.linalg import Array
+from bayeslm.numerics.linalg import Array, dense
 from bayeslm.numerics.triangle import Triangle
 
 
@@ -270,7 +270,7 @@ def _moments(X: Array, Y: Array, weights: Array | None) -> Array:
     if weights is not None and not (used := weights[..., None] > 0).all():
         X, Y = np.where(used, X, 0.0), np.where(used, Y, 0.0)
     sides = np.empty((*np.broadcast_shapes(X.shape[:-2], Y.shape[:-2]), 2, X.shape[-2]))
-    sides[..., 0, :], sides[..., 1, :] = X[..., 0], Y.sum(-1, dtype=float)
+    sides[..., 0, :], sides[..., 1, :] = dense(X[..., :1])[..., 0], Y.sum(-1, dtype=float)
     with np.errstate(all="ignore"):  # what overflows is not compared
         if weights is not None:
             sides *= weights[..., None, :]

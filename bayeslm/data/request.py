@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import pandas as pd
 
 from bayeslm.formula.design import Design
+from bayeslm.formula.thin import Sparsity
 
 #: What users pass as a table, an array, weights or labels; the reader checks which it is.
 Input: TypeAlias = Any
@@ -47,8 +48,8 @@ class Request:
     se: str | None = None
     #: Whether the rows' noise matters, and not only their means.
     noisy: bool = True
-    #: Whether X may be a sparse matrix, where a wide factor leaves it mostly zeros.
-    sparse: bool = False
+    #: Whether X is a sparse matrix, if a wide factor leaves it mostly zeros.
+    sparse: Sparsity = "never"
 
     def __post_init__(self) -> None:
         if self.se is not None:

@@ -42,12 +42,11 @@ class Column(NamedTuple):
         if self.levels is not None or self.text:
             return self.text or self
         codes, distinct = sorted_codes(self.values, name)
-        levels: Any = distinct
         if self.kind == "date":
             levels = _date_labels(distinct, self.clock)
-        elif self.kind == "boolean":
-            levels = distinct.astype(bool)
-        return Column(codes, "category", [json_level(level) for level in levels])
+        else:
+            levels = (distinct.astype(bool) if self.kind == "boolean" else distinct).tolist()
+        return Column(codes, "category", list(map(json_level, levels)))
 
     def as_fitted(self, fitted: str | None, name: str) -> "Column":
         """The same column, on the clock of what it ``held`` when a model was fitted."""
@@ -115,6 +114,8 @@ def sorted_codes(values: Array, name: str) -> tuple[Array, Array]:
 
 def json_level(level: object) -> Level:
     """A level as JSON holds it, the same whichever dtype it arrived in."""
+    if type(level) is str or type(level) is int:
+        return level
     if isinstance(level, np.datetime64):
         level = pd.Timestamp(level)
     elif isinstance(level, np.generic):

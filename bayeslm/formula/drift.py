@@ -14,7 +14,7 @@ def refuse_drift(name: str, earlier: Iterable[Hashable], later: Iterable[Hashabl
     A reader guesses each chunk's dtype anew, so the file's ``01`` may arrive as 1 and then
     as "01". Its spelling is lost by then, and the two cannot safely be matched.
     """
-    one, two = ({_kind(label): label for label in labels} for labels in (earlier, later))
+    one, two = _examples(earlier), _examples(later)
     if one and two and one.keys().isdisjoint(two):
         (first, a), (second, b) = one.popitem(), two.popitem()
         raise ValueError(
@@ -22,6 +22,11 @@ def refuse_drift(name: str, earlier: Iterable[Hashable], later: Iterable[Hashabl
             f"{second} in others, such as {shown(b)}, so like labels may not match; give the "
             "column one dtype, as with dtype={column: str} in pandas.read_csv"
         )
+
+
+def _examples(labels: Iterable[Hashable]) -> dict[str, Hashable]:
+    """A label of each kind."""
+    return {_kind(label): label for label in {type(each): each for each in labels}.values()}
 
 
 def _kind(label: Hashable) -> str:

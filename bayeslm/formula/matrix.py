@@ -10,20 +10,17 @@ from bayeslm.formula.expressions import Node
 from bayeslm.formula.layout import Block
 from bayeslm.formula.parse import as_typed
 from bayeslm.formula.rows import Rows
-from bayeslm.formula.thin import overflow, sparse_columns, values_in_a_row
+from bayeslm.formula.thin import Sparsity, is_thin, overflow, sparse_columns
 from bayeslm.limits import check_entries
 from bayeslm.messages import listing, shown
 from bayeslm.numerics import threads
-from bayeslm.numerics.exact import WIDE
 from bayeslm.numerics.linalg import Array
 
 
-def predictors(design: Design, rows: Rows, thin: bool = False) -> Array:
-    """X, as (n, p) with each column contiguous; or, if it may be ``thin`` and is, sparse."""
-    n, p = len(rows), len(design.terms)
-    if not thin or p <= WIDE or n < 2 * p or 8 * values_in_a_row(design.blocks) > p:
-        return _columns(design, design.blocks, p, rows)
-    check_entries(4.0 * n * values_in_a_row(design.blocks), "the design matrix", "pass chunks")
+def predictors(design: Design, rows: Rows, sparse: Sparsity = "never") -> Array:
+    """X, as (n, p) with each column contiguous; or as a ``sparse`` matrix, if it is thin."""
+    if not is_thin(design, len(rows), sparse):
+        return _columns(design, design.blocks, len(design.terms), rows)
     X: Array = sparse_columns(design.blocks, _factors(design, design.blocks, rows), rows)
     return X
 

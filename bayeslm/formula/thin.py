@@ -4,17 +4,31 @@ import itertools
 import math
 from collections.abc import Mapping
 from functools import reduce
+from typing import Literal, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
+from bayeslm.formula.design import Design
 from bayeslm.formula.expressions import Node
 from bayeslm.formula.layout import Block, Part
 from bayeslm.formula.rows import Rows
+from bayeslm.limits import check_entries
 from bayeslm.numerics.linalg import Array
 
+Sparsity: TypeAlias = Literal["never", "if large", "always"]
 
-def values_in_a_row(blocks: list[Block]) -> float:
+
+def is_thin(design: Design, n: int, when: Sparsity) -> bool:
+    """Whether ``n`` rows of the design are better held as a sparse matrix."""
+    p = len(design.terms)
+    # Short of this, rounded products of dense columns are as quick as exact ones of sparse.
+    large = p > 64 and n > p and n * p**2 > 10**8
+    wanted = n > 0 and (when == "always" or when == "if large" and large)
+    return wanted and 0 < 8 * _values_in_a_row(design.blocks) <= p
+
+
+def _values_in_a_row(blocks: list[Block]) -> float:
     """How many of a row's entries are not zero, if every level is as common as another."""
 
     def count(part: Part) -> float:
@@ -29,6 +43,8 @@ def sparse_columns(
     blocks: list[Block], values: Mapping[Node, Array | list[Array]], rows: Rows
 ) -> sparse.csr_array:
     """The blocks' columns, from each factor's codes or its list of numeric columns."""
+    # A value and its place, in a block and again in the whole; and the codes.
+    check_entries(6 * len(rows) * _values_in_a_row(blocks), "the design matrix", "pass chunks")
 
     def of_part(part: Part) -> sparse.csr_array:
         if part.coding is None:

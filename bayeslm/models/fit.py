@@ -27,7 +27,7 @@ from bayeslm.models.existence import checked_update
 from bayeslm.models.horseshoe import fit_horseshoe
 from bayeslm.models.multilevel.model import fit_multilevel
 from bayeslm.numerics.gram import NotFiniteError
-from bayeslm.numerics.linalg import Array, norms
+from bayeslm.numerics.linalg import Array, dense, norms
 from bayeslm.priors import Horseshoe, Prior, Ridge
 from bayeslm.priors.earlier import Earlier, as_prior, remembered
 from bayeslm.priors.shrinking import wide_ridge
@@ -249,12 +249,22 @@ def leave_one_out(result: Result, rows: Regression) -> Columns:
         raise other_rows(result)
     near = np.fmax(h, share)
     if flat and not result.batch.dims:
-        for i in np.flatnonzero(near > 1 - _NEAR).tolist():
-            scores["log_density"][i], scores["pit"][i] = _refit_without(i, rows)
+        _refit_rows(scores, np.flatnonzero(near > 1 - _NEAR), rows)
     else:
         lost = near > 1 - _NEAR**2
         scores["log_density"][lost] = scores["pit"][lost] = np.nan
     return scores
+
+
+def _refit_rows(scores: Columns, which: Array, rows: Regression) -> None:
+    """Replace some rows' scores. A row that has a column to itself needs no refit to fail."""
+    if not len(which):
+        return
+    lone = (rows.X != 0).sum(0) == 1
+    for i in which.tolist():
+        hopeless = dense(rows.X[[i]])[0, lone].any()
+        found = (np.nan, np.nan) if hopeless else _refit_without(i, rows)
+        scores["log_density"][i], scores["pit"][i] = found
 
 
 def _refit_without(i: int, rows: Regression) -> tuple[Array | float, Array | float]:
@@ -263,10 +273,10 @@ def _refit_without(i: int, rows: Regression) -> tuple[Array | float, Array | flo
     law, R = update(others, PriorRows(None, -rows.X.shape[1]))
     if R.dependent.any() or not norms(R.noise_root).all():
         return np.nan, np.nan
-    row = law.combine(rows.X[[i]])
+    row = law.combine(dense(rows.X[[i]]))
     row = replace(row, root=np.append(row.root, np.sqrt([[rows.variance[i]]]), axis=1))
     centre, se, df = row.linear(None)
     return row.log_density(rows.Y[[i]]), t_cdf((rows.Y[i] - centre[0]) / se[0], df[0])
 
 
-LINEAR = Kind("linear", read_posterior, leave_one_out=leave_one_out, batched=True)
+LINEAR = Kind("linear", read_posterior, leave_one_out=leave_one_out, batched=True, sparse=True)

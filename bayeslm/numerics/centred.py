@@ -1,9 +1,11 @@
 """The cross-products of centred columns, as a few rows."""
 
 import numpy as np
+from scipy import sparse
 
 from bayeslm.numerics.gram import Gram, NotFiniteError
 from bayeslm.numerics.linalg import Array, diagonal, norms
+from bayeslm.numerics.sparse import sparse_gram
 from bayeslm.numerics.sweep import Centres, shifted, sweep
 
 
@@ -30,8 +32,11 @@ def centred_norms(Y: Array, weights: Array | None) -> Array:
 
 def centred_rows(X: Array, Y: Array, weights: Array | None) -> Array:
     """Rows (..., m, p + q) with the weighted cross-products of ``[X, Y]`` less its means."""
-    X = np.broadcast_to(X, (*Y.shape[:-1], X.shape[-1]))
     root_weights = None if weights is None else np.sqrt(weights, dtype=float)
+    if sparse.issparse(X):
+        with_ones = sparse.hstack([sparse.csr_array(np.ones((len(Y), 1))), X], format="csr")
+        return centred_gram(sparse_gram(with_ones, Y, root_weights), 0)[:, 1:]
+    X = np.broadcast_to(X, (*Y.shape[:-1], X.shape[-1]))
     with np.errstate(invalid="ignore"):
         centres = Centres(None, column_means(X, weights), column_means(Y, weights))
     if not (np.isfinite(centres.x).all() and np.isfinite(centres.y).all()):

@@ -50,10 +50,15 @@ def split(terms: Array, places: int = PLACES, top: int = 0) -> Array:
 def carry(digits: Array, top: int) -> Array:
     """Pass each digit's overflow to the place before it, in place."""
     rounder = _rounders(len(digits) - 1, top).reshape(-1, *[1] * (digits.ndim - 1))
-    for _ in range(2):  # 53 bits reach two places up
-        over = (digits[1:] + rounder) - rounder
-        digits[1:] -= over
-        digits[:-1] += over
+    # Counts fill few places, and 53 bits reach only two places up.
+    used = np.flatnonzero(digits.any(tuple(range(1, digits.ndim))))
+    start, stop = (max(used[0] - 2, 0), used[-1]) if used.size else (0, 0)
+    lower, upper, rounder = digits[start + 1 : stop + 1], digits[start:stop], rounder[start:stop]
+    for _ in range(2):
+        over = lower + rounder
+        over -= rounder
+        lower -= over
+        upper += over
     return digits
 
 

@@ -18,8 +18,8 @@ from bayeslm.numerics.triangle import Triangle
 # A combination of columns counts as zero when it is this small beside its parts:
 # no more than the rounding of inputs that were saved with 15 digits.
 ROUNDING = 10 * EPS
-# Past this many columns, exact work on them all takes seconds, so only those that need it get it.
-WIDE = 100
+# Past this many columns, exact work on them all is slow, so only those that need it get it.
+WIDE = 40
 _ROUNDS = 10
 
 

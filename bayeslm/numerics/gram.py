@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from bayeslm.limits import check_entries
 from bayeslm.numerics import error_free
 from bayeslm.numerics.linalg import Array, multiplier
 from bayeslm.numerics.threads import BLOCK, blocks, in_threads, sum_over_blocks
@@ -19,6 +20,12 @@ _STRIDE = 2**16  # above any number of columns
 
 class NotFiniteError(ValueError):
     """The rows hold a NaN or an infinity."""
+
+
+def check_pairs(count: float) -> None:
+    """Refuse the exact products of this many pairs of columns, if they are too many."""
+    # Twelve digits each, and their working copies.
+    check_entries(120.0 * count, "the exact cross-products", "use fewer terms or groups")
 
 
 def pair_keys(i: Array, j: Array) -> Array:
@@ -44,6 +51,7 @@ class Gram:
         """The cross-products of ``[X, Y]`` (..., n, k), rows times ``root_weights``."""
         n, p = X.shape[-2:]
         k = p + Y.shape[-1]
+        check_pairs(k * k // 2)
         step = min(max(BLOCK // (2 * k), 8 * k), error_free.LONGEST)
 
         def columns(rows: slice) -> Array:
@@ -101,6 +109,7 @@ class Gram:
         if np.array_equal(keys, other.keys):
             return Gram(keys, error_free.carry(mine + theirs, TOP), power)
         keys, places = np.unique(np.append(keys, other.keys), return_inverse=True)
+        check_pairs(len(keys))
         digits = np.zeros((*mine.shape[:-1], len(keys)))
         digits[..., places[: len(self.keys)]] = mine
         digits[..., places[len(self.keys) :]] += theirs

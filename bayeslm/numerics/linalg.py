@@ -1,12 +1,16 @@
 """Small pieces of batched linear algebra that the rest of the package shares."""
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 from scipy.linalg import lapack
+
+from bayeslm.limits import check_entries
 
 Array: TypeAlias = NDArray[Any]
 
@@ -20,6 +24,22 @@ def multiplier(a: Array) -> Callable[[Array, Array], Array]:
     the result is small. A long fit takes half as long again without it.
     """
     return np.dot if a.ndim == 2 else np.matmul
+
+
+def times(A: Array, B: Array) -> Array:
+    """``A @ B``, where ``A`` may be a sparse matrix and ``B`` a batch."""
+    if not sparse.issparse(A):
+        return np.asarray(A @ B)
+    beside = A @ np.moveaxis(B, -2, 0).reshape(B.shape[-2], -1)
+    return np.moveaxis(beside.reshape(-1, *B.shape[:-2], B.shape[-1]), 0, -2)
+
+
+def dense(A: Array) -> Array:
+    """A sparse matrix as an array, and an array as it is."""
+    if not sparse.issparse(A):
+        return A
+    check_entries(2.0 * math.prod(A.shape), "the rows' columns", "use fewer rows")
+    return np.asarray(sparse.csr_array(A).toarray())
 
 
 def diagonal(a: Array) -> Array:

@@ -67,9 +67,9 @@ def _solve(X: Array, Y: Array, weights: Array | None, extra: Array | None) -> Tr
     p = X.shape[-1]
     # Overflow and NaN are expected on the rounded route, which then reports unsafe.
     with np.errstate(all="ignore"):
+        if sparse.issparse(X) or not X.size:
+            return solve_exact(compress(X, Y, weights), p, extra)
         root_weights = _root(weights)
-        if not X.size:
-            return solve_exact(Gram.of(X, Y, root_weights), p, extra)
         attempt = solve_rounded(X, Y, root_weights, extra)
         if attempt.safe.all() or attempt.triangle.dependent.any():
             return attempt.triangle

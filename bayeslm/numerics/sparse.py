@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from bayeslm.numerics import error_free
-from bayeslm.numerics.gram import PLACES, TOP, Gram, pair_keys
+from bayeslm.numerics.gram import PLACES, TOP, Gram, check_pairs, pair_keys
 from bayeslm.numerics.linalg import Array
 from bayeslm.numerics.threads import BLOCK, blocks
 
@@ -46,6 +46,7 @@ def _of_block(X: sparse.csr_array, Y: Array, root_weights: Array | None) -> Gram
     # Any two columns that meet in a row have a product, whichever places it fills.
     pattern = _like(thin, np.ones(thin.nnz))
     first, second = sparse.triu(pattern.T @ pattern).coords
+    check_pairs(len(first) + t * (k - t))
     within = np.zeros((PLACES, len(first)))
     across = np.zeros((PLACES, k - t, t))
     rows = others.reshape(-1, n).T.copy()
@@ -61,7 +62,9 @@ def _of_block(X: sparse.csr_array, Y: Array, root_weights: Array | None) -> Gram
         pair_keys(*(order[t + each] for each in among_full.pairs)),
     ]
     digits = np.hstack([within, across.reshape(PLACES, -1), among_full.digits])
-    return Gram(np.concatenate(keys), error_free.carry(digits, TOP), power[order.argsort()])
+    kept = digits.any(0)  # in sorted rows, a level that fills a block meets no other
+    digits = error_free.carry(digits.compress(kept, 1), TOP)
+    return Gram(np.concatenate(keys)[kept], digits, power[order.argsort()])
 
 
 def _digits(values: Array, power: Array, root_weights: Array | None) -> Array:

@@ -73,6 +73,8 @@ class Kind:
     #: Whether the response is 0 or 1, so that a mean is a probability and no noise is free.
     binary: bool = False
     batched: bool = False
+    #: Whether a wide factor's rows may reach it as a sparse matrix.
+    sparse: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         KINDS[self.name] = self

@@ -22,7 +22,7 @@ from bayeslm.data.table import Table
 from bayeslm.formula.design import Design
 from bayeslm.limits import check_entries
 from bayeslm.messages import counted, listing, shown
-from bayeslm.numerics.linalg import Array
+from bayeslm.numerics.linalg import Array, dense
 from bayeslm.numerics.threads import BLOCK, blocks, in_threads
 from bayeslm.results.pack import MOMENTS
 from bayeslm.results.result import Result
@@ -77,6 +77,7 @@ def new_rows(
         time=time,
         se=se,
         noisy=weighted,
+        sparse="if large" if result.kind.sparse and not result.batch.dims else "never",
     )
     reader = read_beside if design else result.kind.rows or read_beside
     rows = reader(result, data, request).with_errors(se)
@@ -86,7 +87,9 @@ def new_rows(
     if not rows.used.all():
         Y = np.where(rows.used[..., None], Y, np.nan)
         # On a grid, X may be shared with cells that do use the row.
-        X = np.where(rows.used[:, None], X, np.nan) if rows.used.ndim == 1 else X
+        if rows.used.ndim == 1:
+            X = X * np.where(rows.used, 1.0, np.nan)[:, None]
+            X = sparse.csr_array(X) if sparse.issparse(X) else X
     return replace(rows, X=X, Y=Y, layout=Layout.of(data, rows.index))
 
 
@@ -205,10 +208,17 @@ def mixed_basis(result: Result, rows: Regression, mix: Array | Sparse) -> Basis:
     if result.kind.mixed:
         basis = result.kind.mixed(result, rows, mix)
     else:
-        basis = Basis(mix @ rows.X, np.full(mix.shape[0], np.nan))
+        basis = Basis(_mixed(mix, rows.X), np.full(mix.shape[0], np.nan))
     if rows.offset is None:
         return basis
     return basis._replace(offset=mix @ rows.offset + (0 if basis.offset is None else basis.offset))
+
+
+def _mixed(mix: Sparse, X: Array) -> Array:
+    if sparse.issparse(X) or X.flags.c_contiguous:
+        return dense(mix @ X)
+    # SciPy would first copy the whole of X into rows.
+    return np.stack([mix @ column for column in X.T], 1)
 
 
 def with_offset(columns: Columns, rows: Regression) -> Columns:

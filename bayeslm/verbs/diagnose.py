@@ -150,7 +150,10 @@ def _r2(result: Result, rows: Regression) -> Array:
     draws = result.posterior.draw((1, _DRAWS), rng)
     if result.kind.basis is None:  # a few rows then have the same scatter as all
         few = centred_rows(rows.X, np.zeros((n, 1)), rows.weights)[:, : rows.X.shape[1]]
-        explained, noise = ((few @ draws.coef) ** 2).sum(-2) / max(n - 1, 1), np.ones(1)
+        explained, noise = (
+            (np.tensordot(few, draws.coef, (1, -2)) ** 2).sum(0) / max(n - 1, 1),
+            np.ones(1),
+        )
     else:
         rows = rows.take(np.sort(rng.permutation(n)[:_ROWS]))
         mean, variance = draws.rows(basis_of(result, rows), rng)

@@ -13,7 +13,7 @@ from bayeslm.data.regression import Regression
 from bayeslm.data.request import Input
 from bayeslm.formula import dates
 from bayeslm.messages import shown, suggestion
-from bayeslm.numerics.linalg import Array
+from bayeslm.numerics.linalg import Array, dense
 from bayeslm.results.logs import Back
 from bayeslm.results.predictors import factors_in
 from bayeslm.results.result import Result, unpack
@@ -215,11 +215,11 @@ def _differenced(
     if result.record.design.formula and _can_jump(result, name):
         # A jump spoils one third of the step, and the median leaves that one out.
         thirds, runs = read(up, up - (up - down) / 3, down + (up - down) / 3, down)
-        rises = -np.diff(thirds.X.reshape(4, n, -1), axis=0)
+        rises = -np.diff(dense(thirds.X).reshape(4, n, -1), axis=0)
         rise = np.median(rises / runs[..., None], axis=0) * run[:, None]
     if not (result.kind.binary or result.kind.mixed or rows.offset is not None):
-        rise /= run[:, None]
-        return replace(rows, X=rise), None
+        return replace(rows, X=rise / run[:, None]), None
+    rise = dense(rise)
     # Differences are taken before any sum, which would round them away.
     X = np.vstack([above, above - rise] if result.kind.binary else [rise, np.zeros_like(rise)])
     pairs = np.arange(2 * n).reshape(2, n).T

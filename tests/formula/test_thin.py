@@ -3,18 +3,21 @@
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from helpers.memory import peak_megabytes
+from numerics.problems import spy
 from numpy.testing import assert_allclose
 
 import bayeslm as blm
 from bayeslm.data.pieces import Merged
 from bayeslm.data.read import read, read_for_update
 from bayeslm.data.request import Request
+from bayeslm.formula import matrix
 
 FIRM = "y ~ x + C(firm)"
 
 
-def panel(n=1500, firms=130):
+def panel(n=7000, firms=130):
     rng = np.random.default_rng(0)
     data = pd.DataFrame({"firm": rng.permutation(n) % firms, "x": rng.normal(size=n)})
     data["worker"], data["year"] = rng.integers(firms, size=n), rng.integers(2000, 2020, n)
@@ -74,12 +77,12 @@ def test_priors_see_the_same_rows(prior):
 
 def test_an_update_equals_one_fit():
     data = panel()
-    first = blm.fit(FIRM, data[:900])
-    assert_same(blm.fit(FIRM, data[900:], prior=first), blm.fit(FIRM, data))
+    first = blm.fit(FIRM, data[:600])
+    assert_same(blm.fit(FIRM, data[600:], prior=first), blm.fit(FIRM, data))
 
 
 def test_no_digit_is_lost_to_large_offsets_or_a_rare_baseline():
-    data = panel().sort_values("firm")[11:]
+    data = panel().sort_values("firm")[53:]
     data[["x", "y"]] = (data[["x", "y"]] * 2**20).round() / 2**20
     x, y = (data[name] - data.groupby("firm")[name].transform("mean") for name in "xy")
     slope = x @ y / (x @ x)
@@ -105,3 +108,34 @@ def test_an_overflow_names_its_row():
 def test_memory_does_not_grow_with_rows_times_levels():
     data = panel(100_000, 400)
     assert peak_megabytes(lambda: blm.fit(FIRM, data)) < 8 * 100_000 * 400 / 1e6 / 10
+
+
+READERS = {
+    "predict": blm.predict,
+    "loo": blm.loo,
+    "diagnose": blm.diagnose,
+    "means": lambda post, data: blm.means(post, data, at={"x": [0, 1]}),
+    "slopes": lambda post, data: blm.slopes(post, data, "x"),
+    "sample": lambda post, data: blm.sample(post, new=data, draws=3, rng=0),
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*(dropped|predicted from the others|reweighting)")
+@pytest.mark.parametrize(
+    ("formula", "prior"),
+    [
+        (FIRM + " + x:z", None),
+        (FIRM + " + x:z", blm.Ridge()),
+        ("y ~ x + I(x > 0) + C(firm) + offset(z)", None),
+    ],
+)
+def test_new_rows_give_the_same_answers_sparse_as_dense(formula, prior, monkeypatch):
+    data = panel()
+    data.loc[0, "x"], data.loc[1, "w"], data.loc[2, "firm"] = np.nan, 0, 999
+    post = blm.fit(formula, data, weights="w", prior=prior)
+    built = spy(monkeypatch, matrix, "sparse_columns")
+    found = {name: call(post, data) for name, call in READERS.items()}
+    assert len(built) >= len(READERS)
+    monkeypatch.setattr(matrix, "is_thin", lambda *_: False)
+    for name, call in READERS.items():
+        xr.testing.assert_allclose(found[name], call(post, data), rtol=1e-7, atol=1e-9)
