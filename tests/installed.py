@@ -18,13 +18,13 @@ import xarray as xr
 
 package = pathlib.Path(blm.__file__).parent
 assert package.is_relative_to(sys.prefix) and (package / "py.typed").exists()
-assert not any(map(importlib.util.find_spec, ["dask", "pyarrow", "netCDF4"]))
+assert not any(map(importlib.util.find_spec, ["dask", "pyarrow"]))
+assert sum(bool(importlib.util.find_spec(name)) for name in ["h5netcdf", "netCDF4"]) == 1
 plt.style.use("bayeslm.notes")
 post.to_netcdf("post.nc")
 loaded = xr.load_dataset("post.nc")
 xr.testing.assert_identical(blm.predict(loaded, penguins), blm.predict(post, penguins))
-# SciPy's engine, the only one on Python 3.15, could not write the first.
-name = "esp\\u00e8ce \\u79cd" if sys.version_info < (3, 15) else "kind"
+name = "esp\\u00e8ce \\u79cd"  # SciPy's engine could not write it
 grouped = blm.fit("body_mass_g ~ 1", penguins.dropna().rename(columns={"species": name}), by=name)
 grouped.to_netcdf("grouped.nc")
 xr.testing.assert_equal(xr.load_dataset("grouped.nc"), grouped)

@@ -20,6 +20,7 @@ import bayeslm as blm
 pytestmark = pytest.mark.filterwarnings("ignore:String dimension naming mismatch")
 
 SAVED = Path(__file__).parents[1] / "saved"
+HDF5 = "h5netcdf" if find_spec("h5netcdf") else "netcdf4"
 ODD = " prix/m² en $ <5% é "
 
 
@@ -69,10 +70,8 @@ day center(day) lag C(day>'2020-02-01')""".split()
 PRIOR = blm.NormalInverseGamma(0, 1, 2, 1)
 
 
-@pytest.fixture(params=["scipy", "h5netcdf"])
+@pytest.fixture(params=["scipy", HDF5])
 def reload(request, tmp_path):
-    pytest.importorskip(request.param)
-
     def there_and_back(post):
         post.to_netcdf(tmp_path / "post.nc", engine=request.param)
         loaded = xr.load_dataset(tmp_path / "post.nc")
@@ -84,7 +83,7 @@ def reload(request, tmp_path):
 
 
 #: For labels that SciPy's older format cannot hold.
-by_default = pytest.mark.parametrize("reload", ["h5netcdf"], indirect=True)
+by_default = pytest.mark.parametrize("reload", [HDF5], indirect=True)
 
 
 def assert_survives(reload, model, data, new=None, **options):
@@ -135,7 +134,9 @@ def test_every_kind_of_level_survives(reload, kind):
     assert_survives(reload, "y ~ C(site)", data)
 
 
-NAMES = ["région", "a b", "cost $", "% <5", " m² ", "int", "term", "string1", "km/h", "年"]
+NAMES = ["région", "a b", "cost $", "int", "term", "string1", "km/h", "年"]
+if HDF5 == "h5netcdf":  # netCDF4 refuses a name that starts with a sign or a space
+    NAMES += ["% <5", " m² "]
 
 
 @by_default
@@ -358,10 +359,7 @@ def test_a_grouped_format_1_file_still_predicts():
 )
 def test_a_models_file_still_gives_the_answers_stored_with_it(version, kind):
     # Each was fitted to table(), and answered so when it was saved. Never rewrite them.
-    path = SAVED / f"format{version}_{kind}.nc"
-    if path.read_bytes().startswith(b"\x89HDF"):
-        pytest.importorskip("h5netcdf")
-    post = xr.load_dataset(path)
+    post = xr.load_dataset(SAVED / f"format{version}_{kind}.nc")
     stored = json.loads((SAVED / f"format{version}_answers.json").read_text())[kind]
     found = {"summary": blm.summary(post), "predict": blm.predict(post, ROWS[:4])}
     if version > 1:
