@@ -65,7 +65,8 @@ def run(cells: list[str], names: list[str], seconds: float) -> tuple[dict, list[
         process = subprocess.Popen(
             [sys.executable, BOOK / "_tools" / "run_sheet.py", job, result],
             cwd=folder,
-            env=os.environ | {"IPYTHONDIR": folder},
+            # With Windows' own encoding, printing a Greek letter would fail the cell.
+            env=os.environ | {"IPYTHONDIR": folder, "PYTHONIOENCODING": "utf-8"},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -164,6 +165,7 @@ def main() -> None:
     if not options.output.parent.is_dir():
         parser.error(f"there is no folder {options.output.parent}")
     print(__doc__.partition("\n\n")[2], file=sys.stderr)
+    sys.stdout.reconfigure(errors="replace")  # a file may be named in any script
     rows = []
     for path in paths:
         name = path.relative_to(options.folder).as_posix()

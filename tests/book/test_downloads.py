@@ -208,6 +208,13 @@ def test_a_class_is_marked_with_a_row_for_every_file(hand_in, tmp_path):
     assert "not a notebook" in rows["'@torn"]["problem"]
 
 
+def test_any_letter_may_be_printed_or_name_a_file_on_windows(hand_in, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    hand_in(tmp_path / "李.ipynb", "007", "print('σ')")
+    row = mark(tmp_path)["李"]
+    assert row["problem"] == "" and row["right"] == row["out_of"]
+
+
 def test_an_endless_loop_is_stopped_with_the_process_that_it_started(tmp_path):
     record = tmp_path / "pids"
     code = f"""student_id = "1"\nproblem_sheet = "{Path(FOURTH).name}"
