@@ -4,20 +4,28 @@ import numpy as np
 from scipy import fft, special
 
 from bayeslm.numerics.linalg import Array
+from bayeslm.numerics.threads import BLOCK, blocks
 
 
 def mixing(draws: Array) -> tuple[Array, Array]:
     """Split, rank-normalised R-hat and the bulk effective size, for (chain, draw, ...)."""
+    flat = draws.reshape(*draws.shape[:2], -1)
+    # A few at a time, since the work takes ten times the room of the draws.
+    parts = blocks(flat.shape[-1], 2 * BLOCK // flat[..., 0].size)
+    r_hat, ess = np.hstack([_mixing(flat[..., part]) for part in parts])
+    return r_hat.reshape(draws.shape[2:]), ess.reshape(draws.shape[2:])
+
+
+def _mixing(draws: Array) -> Array:
     half = draws.shape[1] // 2
     # Each half counts as a chain, so that a drift within one shows up too.
-    split = np.concatenate([draws[:, :half], draws[:, -half:]]).reshape(-1, half, draws[0, 0].size)
+    split = np.concatenate([draws[:, :half], draws[:, -half:]])
     split = np.moveaxis(split, -1, 0)
     bulk = _normal_scores(split)
     tails = _normal_scores(abs(split - np.median(split, (1, 2), keepdims=True)))
     with np.errstate(divide="ignore", invalid="ignore"):  # for chains that never move
         r_hat = np.maximum(_r_hat(bulk), _r_hat(tails))
-        ess = _effective_size(bulk)
-    return r_hat.reshape(draws.shape[2:]), ess.reshape(draws.shape[2:])
+        return np.array([r_hat, _effective_size(bulk)])
 
 
 def _normal_scores(x: Array) -> Array:

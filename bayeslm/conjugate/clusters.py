@@ -46,13 +46,21 @@ class Clusters(Draws):
         if not noisy:
             return mean
         few = self.draw((1, min(_MIXED, self.components)), np.random.default_rng(0))
-        centre = np.moveaxis(basis.A @ few.each.coef.reshape(-1, *self.coef.shape[2:]), 0, -1)
+        # Each cluster keeps the share and the mean that all the draws give it.
+        (share, line), (own_share, own_line) = self._averages(), few._averages()
+        coef = (few.each.coef + line - own_line).reshape(-1, *self.coef.shape[2:])
+        centre = np.moveaxis(basis.A @ coef, 0, -1)
         sigma = norms(few.each.noise_root).reshape(centre.shape[-1], -1).T
-        weight = few.share.ravel() / few.components
+        weight = (few.share * share / own_share).ravel() / few.components
         centre += (mean.estimate - centre @ weight)[..., None]
         return StudentMixture(
             centre, np.sqrt(basis.noise)[:, None, None] * sigma, np.asarray(np.inf), weight
         )
+
+    def _averages(self) -> tuple[Array, Array]:
+        """Each cluster's mean share, and its mean coefficients weighted by that."""
+        share = self.share.mean((0, 1)).clip(1e-300)
+        return share, ((self.share / share)[..., None, None] * self.each.coef).mean((0, 1))
 
     def rows(self, basis: Basis, rng: np.random.Generator) -> tuple[Array, Array]:
         """See :class:`Draws`."""
@@ -93,20 +101,3 @@ def joint(each: Draws, share: Array, Y: Array, mean: Array, variance: Array) -> 
     return np.asarray(
         np.log(share.clip(1e-300))[..., None] + each.log_likelihood(Y, mean, variance)
     )
-
-
-def matching_order(chances: Array, pivot: int) -> Array:
-    """For chances (draws, cluster, n), the order of each draw's clusters that makes them agree.
-
-    Each draw is matched to the ``pivot``, and then to the mean of all, until none changes.
-    """
-    from scipy.optimize import linear_sum_assignment  # slow to import, and needed only here
-
-    target, order = chances[pivot], np.empty(0, int)
-    for _ in range(20):
-        before = order
-        order = np.array([linear_sum_assignment(-each)[1] for each in target @ chances.mT])
-        if np.array_equal(order, before):
-            break
-        target = np.take_along_axis(chances, order[..., None], 1).mean(0)
-    return order

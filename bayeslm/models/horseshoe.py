@@ -39,7 +39,7 @@ def fit_horseshoe(
         sizes = norms(centred[:, p:].T)
         chain = _Chain(centred[:, slopes] / sds, centred[:, p:] / sizes, n, prior.scale(p - 1, n))
         sweeps = itertools.islice(chain.sweeps(rng), 0, None, _SWEEPS)
-        standard, root, z = sampled.run(sweeps, draws, p * q, progress)
+        standard, root, z = sampled.run(sweeps, draws, 4 * p * q, progress)  # with the copies below
 
         # The mean response at the predictors' means is independent of the slopes.
         coef, root = np.zeros((*z.shape, p, q)), sizes[:, None] * root

@@ -1,17 +1,15 @@
 """A mixture of regressions: give each row a cluster, and update within each."""
 
-from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
-from scipy.special import logsumexp, softmax
 
-from bayeslm.conjugate.clusters import Clusters, joint, matching_order
+from bayeslm.conjugate.clusters import Clusters
 from bayeslm.conjugate.draws import Draws
 from bayeslm.conjugate.evidence import proper_prior
 from bayeslm.conjugate.gibbs import Frame, Pilot
+from bayeslm.conjugate.lines import MATCHED, Lines
 from bayeslm.conjugate.marginals import Columns
 from bayeslm.conjugate.posterior import Basis, Posterior
 from bayeslm.conjugate.quadrature import weighted_quantiles
@@ -34,8 +32,6 @@ from bayeslm.results.pack import Fitted
 from bayeslm.results.result import Kind, Result, unpack
 from bayeslm.results.rows import basis_of, map_rows, new_rows
 
-_ALPHA = 0.5  # of the shares' Dirichlet prior: small enough for a spare cluster to empty
-_STARTS, _ROWS = 32, 1000  # of the search for peaks
 _CLUSTER = ("cluster",)
 
 
@@ -98,9 +94,8 @@ def mixture(
     def fit_one(data: Regression) -> Fitted:
         data = data.complete()
         (n, p), q = data.X.shape, data.Y.shape[1]
-        check_entries(
-            8.0 * sampled.CHAINS * k * n * (p + q), "a sweep", "use fewer rows or clusters"
-        )
+        sweep = n * (sampled.CHAINS * k * (p + 2.0 * q + 4) + 2 * (p + q))
+        check_entries(sweep, "a sweep", "use fewer rows or clusters")
         rows = checked_prior(data, belief)
         if prior is not None and (rows.propriety != "proper" or rows.scale):
             raise ValueError(
@@ -112,14 +107,15 @@ def mixture(
                 f"too few rows. {k} clusters need {k * p + q}, and there are {n}"
             )
         frame = Frame.about(Pilot.of(data, rows), rows, n)
-        lines = _Lines(np.hstack([data.X, data.Y]) @ frame.change, data.w, p)
-        starts, noise = lines.peaks(k)
+        lines = Lines(frame.change.T @ np.hstack([data.X, data.Y]).T * np.sqrt(data.w), p)
+        starts, noise = lines.peaks(k, sampled.CHAINS)
         if prior is None:
             rows = _default_prior(frame.pilot, n, noise)
             frame = Frame.about(frame.pilot, rows, n)
-        sweeps = lines.sweeps(frame, starts, generator)
-        step, root, share = sampled.run(sweeps, draws, k * p * q, progress)
-        step, root, share = lines.relabelled(step, root, share)
+        sweeps = lines.sweeps(frame, starts / sampled.DISPERSION, generator)
+        size = k * (min(n, MATCHED) + 2 * k + 8 * (p + q) * q)  # with what relabelling takes
+        gauge, share = lines.relabelled(*sampled.run(sweeps, draws, size, progress))
+        step, root = lines.regressions(gauge)
         coef = frame.pilot.fit.coef + frame.pilot.fit.root @ step
         fitted = sampled.fitted_draws(data, rows, coef, root, np.empty(0), _CLUSTER, share=share)
         chances = _chances(
@@ -143,90 +139,6 @@ def _default_prior(pilot: Pilot, n: int, noise: Array) -> PriorRows:
     return proper_prior(
         coef, np.linalg.inv(root) * narrowing / 2 / np.sqrt(n), noise.T / 2**0.5, q + 2.0
     )
-
-
-class _Lines(NamedTuple):
-    """Rows ``[x, y]`` in the frame of one regression through them all."""
-
-    rows: Array
-    w: Array
-    p: int
-
-    def scores(self, each: Draws, share: Array) -> Array:
-        x, y = self.rows[:, : self.p], self.rows[:, self.p :]
-        return joint(each, share, y, x @ each.coef, 1 / self.w)
-
-    def some(self, count: int) -> "_Lines":
-        chosen = np.sort(np.random.default_rng(0).permutation(len(self.w))[:count])
-        return _Lines(self.rows[chosen], self.w[chosen], self.p)
-
-    def peaks(self, k: int) -> tuple[Array, Array]:
-        """The rows' scores at the best peaks of k lines with one noise, and the best's noise root.
-
-        A shared noise cannot collapse. The peaks are climbed by EM, from lines through random rows.
-        """
-        (rows, w, p), rng = self.some(_ROWS), np.random.default_rng(0)
-        n = len(w)
-        whole = (rows.T * w) @ rows
-        ranks = rng.random((_STARTS, k, n)).argsort(-1)
-        chances, share = (ranks <= p).astype(float), np.full((_STARTS, k), 1 / k)
-        before = np.inf
-        for step in range(100):
-            cross = (rows.T * (w * chances)[..., None, :]) @ rows
-            coef = np.linalg.solve(
-                cross[..., :p, :p] + 1e-4 / len(self.w) * np.eye(p), cross[..., :p, p:]
-            )
-            left = (cross[..., p:, p:] - cross[..., p:, :p] @ coef).sum(1) / max(n - k * p, 1)
-            left = (
-                left + 1e-9 * whole[p:, p:] / n if step else whole[p:, p:] / (n * k * k) + 0 * left
-            )
-            each = Draws(coef, np.linalg.cholesky(left)[:, None])
-            scores = _Lines(rows, w, p).scores(each, share)
-            chances, height = softmax(scores, 1), logsumexp(scores, 1).sum(-1)
-            share = chances.mean(-1)
-            if np.median(abs(height - before)) < 0.01:
-                break
-            before = height
-        # Rounding makes one peak of the climbs that met.
-        levels, best = np.unique(-np.rint(height), return_index=True)
-        best = np.resize(best[levels < levels[0] + 6], sampled.CHAINS)
-        # Peaks may also tie. One that pairs the rows quite differently gets a chain.
-        alike, own = (((a @ chances.mT) ** 2).sum((1, 2)) for a in (chances[best[0]], chances))
-        apart = (own + own[best[0]] - 2 * alike) * (-np.rint(height) == levels[0])
-        if apart.max() > n * n / (5 * k):
-            best[-1] = apart.argmax()
-        tops = Draws(each.coef[best], each.noise_root[best])
-        return self.scores(tops, share[best]), each.noise_root[height.argmax(), 0]
-
-    def sweeps(
-        self, frame: Frame, starts: Array, rng: np.random.Generator
-    ) -> Iterator[tuple[Array, Array, Array]]:
-        """Endless draws of each cluster's step, noise root and share (thm-mixture-gibbs)."""
-        chains, k, n = starts.shape
-        scores = starts / sampled.DISPERSION
-        while True:
-            ends = np.exp(scores - scores.max(1, keepdims=True)).cumsum(1)
-            cluster = (rng.random((chains, 1, n)) * ends[:, -1:] > ends).sum(1, keepdims=True)
-            member = (cluster == np.arange(k)[:, None]).reshape(-1, n)
-            counts = member.sum(1)
-            own = frame._replace(nu=frame.nu - n + counts)
-            drawn = own.redraw(self.rows, self.w * member, np.zeros(chains * k), rng)[0]
-            step, root = (
-                a.reshape(chains, k, *a.shape[1:]) for a in (drawn.coef, drawn.noise_root)
-            )
-            share = rng.standard_gamma(_ALPHA + counts).reshape(chains, k)
-            share /= share.sum(1, keepdims=True)
-            scores = self.scores(Draws(step, root), share)
-            yield step, root, share
-
-    def relabelled(self, step: Array, root: Array, share: Array) -> tuple[Array, ...]:
-        """So that a label stands for the same rows in every draw; the largest cluster is first."""
-        k, few = share.shape[-1], self.some(400)
-        scores = few.scores(Draws(step, root), share).reshape(-1, k, len(few.w))
-        order = matching_order(softmax(scores, 1), int(scores.max(1).sum(-1).argmax()))
-        sizes = np.take_along_axis(share.reshape(-1, k), order, 1).mean(0)
-        index = (*np.indices(share.shape)[:2], order[:, np.argsort(-sizes)].reshape(share.shape))
-        return step[index], root[index], share[index]
 
 
 def _chances(clusters: Posterior, basis: Basis, rows: Regression) -> Array:

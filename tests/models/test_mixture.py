@@ -12,7 +12,7 @@ from scipy import signal, special, stats
 
 import bayeslm as blm
 from bayeslm import models, plot
-from bayeslm.conjugate.clusters import matching_order
+from bayeslm.conjugate.lines import matching_order
 from bayeslm.messages import NoPosteriorError
 
 DRAWS = ["chain", "draw"]
@@ -60,13 +60,16 @@ def enumerated(X, Y, w, k):
     return np.r_[chance @ parts[own].sum(1), chance @ (labels[:, 1:] == labels[:, :1])]
 
 
-@pytest.mark.parametrize(("k", "q", "weighted"), [(2, 1, False), (3, 2, True)])
-def test_ten_rows_match_every_allocation_enumerated(k, q, weighted):
+@pytest.mark.parametrize(
+    ("k", "q", "weighted", "draws"), [(2, 1, False, 40_000), (3, 2, True, 4000)]
+)
+def test_ten_rows_match_every_allocation_enumerated(k, q, weighted, draws):
+    """The first case has a state of chance 0.001, which the batches' scatter must have seen."""
     rng, rows = np.random.default_rng(1), crossing(10)
     X, Y = np.c_[np.ones(10), rows.x], np.c_[rows.y, rows.y / 2 + rng.normal(size=10)][:, :q]
     w = rng.uniform(0.3, 3, 10) if weighted else np.ones(10)
     prior = blm.MatrixNormalWishart(0, 0.5, 1, 6)
-    post = mixture(X, Y.squeeze(), k, prior=prior, weights=w, draws=4000)
+    post = mixture(X, Y.squeeze(), k, prior=prior, weights=w, draws=draws)
     share, B = post.share.values.reshape(-1, k, 1), post.coef.values.reshape(-1, k, 2, q)
     noise = (post.noise_cov if q == 2 else post.sigma**2).values.reshape(-1, k, q, q)
     error = Y - X @ B
