@@ -7,17 +7,25 @@ sparse. E holds the population's terms and the response. K counts the columns of
 Arrays over the levels have that axis last, so that each step is one long vector operation.
 """
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple, TypeAlias
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from bayeslm.numerics.linalg import Array, invert_triangle, squares
+from bayeslm.numerics.elimination import MOST_PAIRS, Elimination, Step, pairs
+from bayeslm.numerics.elimination import Sparse as Sparse
+from bayeslm.numerics.linalg import Array, invert_triangle
 from bayeslm.numerics.threads import BLOCK, blocks
 
-Sparse: TypeAlias = Any  # an array from scipy.sparse
+#: For each block of Z, a root T (m, r, r) of a level's covariance, and the count of its levels.
+Priors: TypeAlias = list[tuple[Array, int]]
+#: For each of the groupings with which Z begins, the counts of its terms and of its levels.
+Shapes: TypeAlias = list[tuple[int, int]]
+
+_WORTH_THINNING = 10**6  # multiplications that a node would take
 
 
 def by_rows(places: Array, values: Array, width: int) -> Sparse:
@@ -31,73 +39,14 @@ def on_levels(level: Array, V: Array, count: int) -> Sparse:
     return by_rows(level[:, None] + count * np.arange(len(V)), V.T, len(V) * count)
 
 
-class Sums(NamedTuple):
-    """All that the posterior needs of the rows. Within a level, V is ``Q R``."""
-
-    R: Array  # (r, r, levels)
-    between: Array | Sparse  # (K, r * levels): [Z, E]'Q
-    within: Array  # (K, K): the cross-products of what Q leaves of [Z, E]
-
-    @classmethod
-    def of(cls, R: Array, between: Sparse, within: Array) -> "Sums":
-        """With ``between`` held in whichever way makes its products quicker."""
-        thin = len(within) > 100 and between.nnz < 0.1 * np.prod(between.shape)
-        return cls(R, between.tocsr() if thin else between.toarray(), within)
+def level_by_level(a: Array) -> Sparse:
+    """The matrix over V's columns that has a block (r, r, levels) for each level."""
+    r, _, count = a.shape
+    places = np.tile(np.arange(r * count).reshape(r, count).T, (r, 1))
+    return by_rows(places, a.swapaxes(1, 2).reshape(-1, r), r * count)
 
 
-class Columns(NamedTuple):
-    """The rows of a regression. Z is ``raw @ frame``, which would be less sparse."""
-
-    level: Array  # (n,)
-    V: Array  # (r, n)
-    raw: Sparse
-    frame: Sparse
-    E: Array  # (n, p + 1)
-
-    def dense(self) -> "Columns":
-        """With Z among E, which on few rows spares the overhead of sparse products."""
-        Z = (self.raw @ self.frame).toarray()
-        return self._replace(raw=self.raw[:, :0], E=np.hstack([Z, self.E]))
-
-    def sums(self, weights: Array | None) -> Sums:
-        """E is differenced before it is squared, which keeps its digits if levels differ widely."""
-        raw, E, V = self.raw, self.E, self.V
-        if weights is not None:
-            root = np.sqrt(weights)
-            E, V = root[:, None] * E, root * V
-        if not len(V) and not raw.shape[1]:
-            return Sums(np.empty((0, 0, 1)), np.empty((E.shape[1], 0)), E.T @ E)
-        Q, R = _orthogonalised(self.level, V)
-        of_E = Q.T @ E
-        E = E - Q @ of_E
-        if not raw.shape[1]:
-            return Sums(R, of_E.T.copy(), E.T @ E)
-        if weights is not None:
-            raw = sparse.diags_array(root) @ raw
-        columns = raw.T.tocsr()
-        of_raw = columns @ Q
-        ZZ = self.frame.T @ (self.frame.T @ (columns @ raw - of_raw @ of_raw.T).toarray()).T
-        ZE = self.frame.T @ (columns @ E)
-        between = sparse.vstack([self.frame.T @ of_raw, sparse.csr_array(of_E.T)])
-        return Sums.of(R, between, np.block([[ZZ, ZE], [ZE.T, E.T @ E]]))
-
-
-def _orthogonalised(level: Array, V: Array) -> tuple[Sparse, Array]:
-    """Gram and Schmidt's QR in all levels at once. A column that adds nothing is left at zero."""
-    r, count = len(V), level.max(initial=-1) + 1
-    Q, R = V.copy(), np.zeros((r, r, count))
-    for j in range(r):
-        for i in range(j):
-            R[i, j] = np.bincount(level, Q[i] * Q[j])
-            Q[j] -= R[i, j][level] * Q[i]
-        left = np.bincount(level, Q[j] ** 2)
-        adds = left > 1e-14 * (R[:j, j] ** 2).sum(0)
-        R[j, j] = np.sqrt(left * adds)
-        Q[j] *= (adds / (R[j, j] + ~adds))[level]
-    return on_levels(level, Q, count), R
-
-
-def _inverted(a: Array) -> tuple[Array, Array]:
+def inverted(a: Array) -> tuple[Array, Array]:
     """Positive definite matrices (r, r, ...) inverted in place, and their log determinants."""
     log_det = np.zeros(a.shape[2:])
     for j in range(len(a)):
@@ -108,47 +57,6 @@ def _inverted(a: Array) -> tuple[Array, Array]:
         a[j], a[:, j] = row, -column / pivot
         a[j, j] = 1 / pivot
     return a, log_det
-
-
-def without_levels(sums: Sums, T: Array) -> tuple[Array, Array]:
-    """The cross-products (m, K, K) of [Z, E], once V's effects are integrated out.
-
-    Each level's have the covariance ``TT'`` (m, r, r), over sigma**2. The log determinant of
-    the covariance that they give the rows comes second.
-    """
-    (r, _, count), C, K = sums.R.shape, sums.between, len(sums.within)
-    RT = T.transpose(2, 0, 1) @ sums.R[:, None]
-    covariance = np.einsum("icml,jcml->ijml", RT, RT) + np.eye(r)[..., None, None]
-    precision, log_det = _inverted(covariance)
-    if sparse.issparse(C):
-        columns = np.arange(r * count).reshape(r, count).T
-        places = np.tile(columns, (r, 1))
-        each = (
-            by_rows(places, a.reshape(-1, r), r * count) for a in precision.transpose(2, 0, 3, 1)
-        )
-        shrunk = np.empty((len(T), K, K))
-        for weight, out in zip(each, shrunk, strict=True):
-            (C @ weight @ C.T).toarray(out=out)
-    else:
-        weighted = np.einsum("ijml,kjl->mkil", precision, C.reshape(K, r, count))
-        shrunk = (weighted.reshape(len(T) * K, r * count) @ C.T).reshape(-1, K, K)
-    shrunk += sums.within
-    return shrunk, log_det.sum(-1)
-
-
-def add_priors(cross: Array, priors: list[tuple[Array, int]]) -> Array:
-    """Add the precisions of Z's blocks in place, and give their covariance's log determinant.
-
-    A block is a root T (m, r, r) of each level's covariance, and the count of its levels.
-    """
-    start, log_det = 0, np.zeros(len(cross))
-    for T, count in priors:
-        inverse = invert_triangle(T.mT)
-        places = start + np.arange(T.shape[-1] * count).reshape(-1, count)
-        cross[:, places[:, None], places] += (inverse @ inverse.mT)[..., None]
-        log_det += 2 * count * np.log(T.diagonal(0, 1, 2)).sum(-1)
-        start += places.size
-    return log_det
 
 
 def triangles(cross: Array) -> Array:
@@ -162,89 +70,195 @@ def triangles(cross: Array) -> Array:
         return np.concatenate([triangles(half) for half in np.array_split(cross, 2)])
 
 
-def node_blocks(sums: Sums, count: int) -> list[slice]:
-    """Slices of ``count`` nodes that can be worked on together."""
-    return blocks(count, 4 * BLOCK // (sums.within.size + sums.between.size + sums.R.size))
+def _diagonal_blocks(shapes: Shapes) -> tuple[Array, Array]:
+    """The rows and columns at which each level's terms meet, over blocks that follow in turn."""
+    found, start = [np.empty((2, 0), int)], 0
+    for r, count in shapes:
+        found.append(start + (count * np.indices((r, r, 1))[:2] + np.arange(count)).reshape(2, -1))
+        start += r * count
+    i, j = np.hstack(found)
+    return i, j
 
 
-class Loads(NamedTuple):
-    """Some combinations of the blocks' effects, such as those that new rows have."""
+def _precisions(priors: Priors, m: int) -> tuple[Array, Array]:
+    """Their entries (m, ...) at :func:`_diagonal_blocks`, and the covariance's log determinant."""
+    entries, log_det = [np.empty((m, 0))], np.zeros(m)
+    for T, count in priors:
+        inverse = invert_triangle(T.mT)
+        entries.append((inverse @ inverse.mT).reshape(m, -1).repeat(count, 1))
+        log_det += 2 * count * np.log(T.diagonal(0, 1, 2)).sum(-1)
+    return np.hstack(entries), log_det
 
-    levels: Array  # of V's levels, those that occur
-    V: list[Sparse]  # for each of its r columns, (n, those levels)
-    raw: Sparse
-    frame: Sparse
+
+def _add_priors(cross: Array, priors: Priors, start: int = 0) -> Array:
+    """Add the blocks' precisions in place, and give their covariance's log determinant."""
+    log_det = np.zeros(len(cross))
+    if priors:
+        i, j = _diagonal_blocks([(T.shape[-1], count) for T, count in priors])
+        entries, log_det = _precisions(priors, len(cross))
+        cross[:, start + i, start + j] += entries
+    return log_det
 
 
-class Given:
-    """The normal distribution of some loads at m nodes, given the population's terms and sigma.
+class Reduced(NamedTuple):
+    """The posterior precision at m nodes, once V and any sparse columns of Z are integrated out."""
 
-    Z's effects and E's coefficients are a triangle's inverse times ``(shocks, coefficients)``.
-    Given those, the levels' effects are independent.
+    cross: Array  # (m, kept, kept)
+    kept: Array  # the columns of [Z, E] that are left
+    log_det: Array  # of the covariance that the blocks give the rows, but for the kept ones' part
+    steps: list[Step]
+
+
+class _Plan(NamedTuple):
+    """How the other groupings' columns stay sparse."""
+
+    elimination: Elimination
+    within: Array  # their values
+    spread: Sparse  # from the levels' precisions to further values
+    priors: tuple[Array, Array]  # which entries of their own precisions are held, and where
+    within_border: Array  # (K, c): of the smooths' columns and E
+    between_border: Array  # (c, r, levels)
+
+
+@dataclass
+class Sums:
+    """All that the posterior needs of the rows. Within a level, V is ``Q R``.
+
+    Dense sums may differ between nodes, which are then the first axis; the third, of R.
     """
 
-    def __init__(self, sums: Sums, T: Array, priors: list[tuple[Array, int]], loads: Loads) -> None:
-        self.loads, self.k = loads, loads.frame.shape[1]
-        cross = without_levels(sums, T)[0]
-        add_priors(cross, priors)
-        k = self.k
-        self.solved = np.broadcast_to(np.eye(len(sums.within)), cross.shape).copy()
-        if k:
-            root = invert_triangle(triangles(cross[:, :k, :k].copy()))
-            self.solved[:, :k, :k] = root
-            self.solved[:, :k, k:] = -root @ (root.mT @ cross[:, :k, k:])
-        r, _, count = sums.R.shape
-        R, inverse = sums.R[..., loads.levels], np.linalg.inv(T)
-        prior = np.moveaxis(inverse.mT @ inverse, 0, -1)[..., None]
-        self.covariance = _inverted(prior + np.einsum("ail,ajl->ijl", R, R)[:, :, None])[0]
-        self.gain = np.einsum("iaml,jal->ijlm", self.covariance, R)
-        self.between = sums.between[:, (count * np.arange(r)[:, None] + loads.levels).ravel()].T
+    R: Array  # (r, r, levels)
+    between: Sparse  # or dense; (K, r * levels): [Z, E]'Q
+    within: Sparse  # or dense; (K, K): the cross-products of what Q leaves of [Z, E]
+    shapes: Shapes = field(default_factory=list)
+    _last: tuple[Array, ...] = (np.empty(0),)
 
-    def carried(self, values: Array) -> Array:
-        """The loads (m, n, c) that go with ``values`` (m, K, c) of Z's effects and E's."""
-        (m, K, c), loads = values.shape, self.loads
-        flat = values.transpose(1, 0, 2).reshape(K, m * c)
-        total = loads.raw @ (loads.frame @ flat[: self.k])
-        explained = (self.between @ flat).reshape(len(loads.V), len(loads.levels), m, c)
-        for V, gain in zip(loads.V, self.gain, strict=True):
-            total -= V @ np.einsum("jlm,jlmc->lmc", gain, explained).reshape(-1, m * c)
-        return np.asarray(total.reshape(-1, m, c).transpose(1, 0, 2))
+    @classmethod
+    def of(cls, R: Array, between: Sparse, within: Sparse, shapes: Shapes) -> "Sums":
+        """Held in whichever way makes their products quicker."""
+        K, width = between.shape
+        thin = between.nnz < 0.1 * K * width and (K > 100 or K * K * width > _WORTH_THINNING)
+        if thin and within.size < max(K * K / 2, 10**6) and stays_sparse(between, shapes, len(R)):
+            return cls(R, between.tocsr(), sparse.coo_array(within), shapes)
+        within = within.toarray() if sparse.issparse(within) else within
+        return cls(R, between.tocsr() if thin and K > 100 else between.toarray(), within)
 
-    def _in_parts(self, values: Array) -> Iterator[Array]:
-        longest = max(self.loads.raw.shape[0], self.between.shape[0], 1)
-        for part in blocks(values.shape[-1], 32 * BLOCK // (longest * len(values))):
-            yield self.carried(values[..., part])
+    @classmethod
+    def stacked(cls, each: list["Sums"]) -> "Sums":
+        """Those of several nodes, which must then be dense."""
+        if len(each) == 1:
+            return each[0]
+        R = np.stack([own.R for own in each], 2)
+        return cls(R, np.array([own.between for own in each]), np.array([a.within for a in each]))
 
-    def mean(self) -> Array:
-        """The loads' mean is this (m, n, p + 1) times the coefficients of E, the last being -1."""
-        return np.concatenate(list(self._in_parts(self.solved[..., self.k :])), -1)
+    def apart(self) -> list["Sums"]:
+        """Each node's own."""
+        if self.R.ndim == 3:
+            return [self]
+        each = zip(np.moveaxis(self.R, 2, 0), self.between, self.within, strict=True)
+        return [Sums(*own) for own in each]
 
-    def variance(self) -> Array:
-        """Each load's (m, n), over sigma**2."""
-        parts = self._in_parts(self.solved[..., : self.k]) if self.k else ()
-        start = np.zeros((len(self.solved), self.loads.raw.shape[0]))
-        return sum(map(squares, parts), start + level_variance(self.loads.V, self.covariance))
+    @cached_property
+    def _plan(self) -> _Plan | None:
+        if not sparse.issparse(self.within):
+            return None
+        (r, _, count), k = self.R.shape, sum(a * b for a, b in self.shapes)
+        C, within = self.between[:k], self.within
+        entries = C.tocoo()
+        term, level = np.divmod(entries.col, count)
+        order = np.argsort(level, stable=True)
+        row, term, level, value = (a[order] for a in (entries.row, term, level, entries.data))
+        left, right = pairs(level)
+        i, j = _diagonal_blocks(self.shapes)
+        touches = sparse.csr_array((np.ones(len(row)), (row, level)), (k, count))
+        pattern = touches @ touches.T + abs(within.tocsr()[:k, :k])
+        pattern = sparse.triu(pattern + sparse.csr_array((np.ones(len(i)), (i, j))), 1)
+        elimination = Elimination(pattern.row, pattern.col, k)
 
-    def shocks(self, node: int, count: int, rng: np.random.Generator) -> Array:
-        """Joint draws (count, n) of the loads less their mean, over sigma."""
-        values = self.solved[..., : self.k] @ rng.standard_normal((self.k, count))
-        shared = np.concatenate([part[node] for part in self._in_parts(values)], -1).T
-        return np.asarray(
-            shared + level_shocks(self.loads.V, self.covariance[:, :, node], count, rng)
+        upper = (within.row <= within.col) & (within.col < k)
+        places = elimination.places(within.row[upper], within.col[upper])
+        values = np.bincount(places, within.data[upper], elimination.size)
+        # A pair that falls on the diagonal stands for its mirror image too.
+        products = value[left] * value[right] * (1 + ((row[left] == row[right]) & (left < right)))
+        weights = (term[left] * r + term[right]) * count + level[left]
+        coords = elimination.places(row[left], row[right]), weights
+        return _Plan(
+            elimination,
+            values,
+            sparse.coo_array((products, coords), (len(values), r * r * count)),
+            (i <= j, elimination.places(i, j)[i <= j]),
+            within.tocsc()[:, k:].toarray(),
+            self.between[k:].toarray().reshape(-1, r, count),
         )
 
+    @property
+    def dense_width(self) -> int:
+        """The count of columns that are not eliminated sparsely."""
+        K, plan = self.within.shape[-1], self._plan
+        return int(K - plan.elimination.k + len(plan.elimination.core) if plan else K)
 
-def level_variance(V: list[Sparse], covariance: Array) -> Array | float:
-    """That (m, n) of loads on independent levels, whose covariances are (r, r, m, levels)."""
-    pairs = np.ndindex(covariance.shape[:2])
-    return sum(((V[i] * V[j]) @ covariance[i, j].T).T for i, j in pairs)
+    def node_blocks(self, count: int, more: int = 0) -> list[slice]:
+        """Slices of ``count`` nodes that can be worked on together, with ``more`` numbers each."""
+        size = self.dense_width**2 + self.between.size + self.R.size
+        if plan := self._plan:  # its many short steps need more nodes to share them
+            size = (size + plan.elimination.work + plan.within_border.size) // 4
+        return blocks(count, 4 * BLOCK // (size + more))
+
+    def reduced(self, T: Array, priors: Priors) -> Reduced:
+        """Each of V's levels has effects with the covariance ``TT'`` (m, r, r), over sigma**2."""
+        if self._plan:
+            return self._sparsely(self._plan, T, priors)
+        # Neighbours on a lattice often differ only in the other blocks' settings.
+        if not np.array_equal(T, (last := self._last)[0]):
+            self._last = last = (T, *self._without_levels(T))
+        cross = last[1].copy()
+        return Reduced(cross, np.arange(cross.shape[-1]), last[2] + _add_priors(cross, priors), [])
+
+    def _levels(self, T: Array) -> tuple[Array, Array]:
+        """The precisions (r, r, m, levels) of the levels' projections, and a log determinant."""
+        if self.R.ndim == 3:
+            RT = T.transpose(2, 0, 1) @ self.R[:, None]
+        else:
+            RT = np.einsum("iaml,mac->icml", self.R, T)
+        covariance = np.einsum("icml,jcml->ijml", RT, RT) + np.eye(len(RT))[..., None, None]
+        precision, log_det = inverted(covariance)
+        return precision, log_det.sum(-1)
+
+    def _without_levels(self, T: Array) -> tuple[Array, Array]:
+        """The cross-products (m, K, K) of [Z, E], once V's effects are integrated out."""
+        (r, *_, count), C, K = self.R.shape, self.between, self.within.shape[-1]
+        precision, log_det = self._levels(T)
+        if sparse.issparse(C):
+            shrunk = np.empty((len(T), K, K))
+            for own, out in zip(np.moveaxis(precision, 2, 0), shrunk, strict=True):
+                (C @ level_by_level(own) @ C.T).toarray(out=out)
+        else:
+            by_level = C.reshape(*C.shape[:-1], r, count)
+            weighted = np.einsum("ij...l,...kjl->...kil", precision, by_level)
+            # Nodes that share their sums make one long product.
+            rows = (len(T) * K,) if C.ndim == 2 else (len(T), K)
+            shrunk = (weighted.reshape(*rows, r * count) @ C.mT).reshape(-1, K, K)
+        shrunk += self.within
+        return shrunk, log_det
+
+    def _sparsely(self, plan: _Plan, T: Array, priors: Priors) -> Reduced:
+        (precision, log_det), elimination, m = self._levels(T), plan.elimination, len(T)
+        values = plan.spread @ precision.transpose(0, 1, 3, 2).reshape(-1, m)
+        values = values.reshape(-1, m) + plan.within[:, None]
+        (held, places), groupings = plan.priors, len(self.shapes)
+        entries, own = _precisions(priors[:groupings], m)
+        values[places] += entries.T[held]
+        K, c = plan.within_border.shape
+        weighted = np.einsum("ijml,cjl->ilmc", precision, plan.between_border).reshape(-1, m * c)
+        border = (self.between @ weighted).reshape(K, m, c) + plan.within_border[:, None]
+        cross, steps = elimination.run(values, border)
+        log_det += own + _add_priors(cross, priors[groupings:], len(elimination.core))
+        log_det += sum(np.log(step.sizes).sum(0) for step in steps)
+        return Reduced(cross, np.append(elimination.core, np.arange(K - c, K)), log_det, steps)
 
 
-def level_shocks(
-    V: list[Sparse], covariance: Array, count: int, rng: np.random.Generator
-) -> Array | float:
-    """Draws (count, n) of the same, at one node."""
-    values, vectors = np.linalg.eigh(np.moveaxis(covariance, -1, 0))
-    root = vectors * np.sqrt(values.clip(0))[:, None]
-    effects = root @ rng.standard_normal((*values.shape, count))
-    return sum((each @ effects[:, j]).T for j, each in enumerate(V))
+def stays_sparse(between: Sparse, shapes: Shapes, r: int) -> bool:
+    """Whether the pairs of the other groupings' columns that V's levels join can be listed."""
+    own = between.tocsr()[: sum(terms * count for terms, count in shapes)]
+    joined = np.bincount(own.indices % (own.shape[1] // max(r, 1) or 1)).astype(float)
+    return bool(own.nnz > 0 and joined @ joined / 2 <= MOST_PAIRS)

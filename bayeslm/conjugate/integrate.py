@@ -4,7 +4,8 @@ Given its settings, a model is one conjugate update. So its posterior is a mixtu
 them, weighted by each value's evidence times its prior density.
 """
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple
 
@@ -87,7 +88,7 @@ class _Joint:
             density = self.family.log_prior(own) + (scale.log_density(z[:, -1]) if scale else 0)
             heights[inside] = np.where(np.isnan(evidence), -np.inf, evidence + density)
             if keep:
-                self.places |= {point.tobytes(): self.count + i for i, point in enumerate(z)}
+                self.places.update(zip(_keys(z), itertools.count(self.count)))
                 self.laws.append(law)
                 self.count += len(z)
         self.tick()
@@ -113,11 +114,13 @@ class _Joint:
                 break
         return rule
 
+    def _at(self, z: Array, each: Iterable[Array]) -> Array:
+        """From something of each of the laws kept, its values at the nodes z."""
+        return np.concatenate([*each])[[self.places[key] for key in _keys(z)]]
+
     def laws_at(self, z: Array) -> Conjugate:
         columns = zip(*(vars(law).values() for law in self.laws), strict=True)
-        return Conjugate(*map(np.concatenate, columns))[
-            [self.places[point.tobytes()] for point in z]
-        ]
+        return Conjugate(*(self._at(z, each) for each in columns))
 
     def quantiles(self, rule: Rule) -> dict[str, Array]:
         """Those of each setting, by name."""
@@ -138,14 +141,20 @@ class _Joint:
 
     def _sigma(self, rule: Rule) -> tuple[Array, float]:
         """The first response's sigma_hat at each of a rule's points, and its df."""
-        laws = self.laws_at(rule.live)
-        return np.exp(rule.at_points(np.log(laws.sigma_hat[:, 0]))), float(laws.df[0])
+        sigma = self._at(rule.live, (law.sigma_hat[:, 0] for law in self.laws))
+        df = self._at(rule.live[:1], (law.df for law in self.laws))
+        return np.exp(rule.at_points(np.log(sigma))), float(df[0])
 
     def draws(self, rule: Rule) -> tuple[Array, Array]:
         """Evenly spread draws of the family's settings, and sigma_hat at each."""
         ends = rule.point_weight.cumsum()
         picks = ends.searchsorted((np.arange(_DRAWS) + 0.5) / _DRAWS * ends[-1])
         return rule.points[picks, : self.d], self._sigma(rule)[0][picks]
+
+
+def _keys(z: Array) -> list[bytes]:
+    """Each point's bytes."""
+    return list(np.ascontiguousarray(z).view(f"V{z[0].nbytes}").ravel().tolist())
 
 
 def integrate(family: Family, prior: PriorRows, tick: Callable[[], object] = int) -> Integral:

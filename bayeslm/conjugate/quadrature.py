@@ -6,7 +6,8 @@ points take its place.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -18,7 +19,6 @@ from bayeslm.numerics.linalg import Array, factor, log_det
 SCORES = special.ndtri(0.975) * np.arange(-16, 17) / 8
 
 _TAILS = 5  # the df of the t law into which Sobol's points are bent
-Index: TypeAlias = tuple[int, ...]
 
 
 def quantiles(values: Array, cdf: Array, scores: Array = SCORES) -> Array:
@@ -49,9 +49,10 @@ def noisy_quantiles(values: Array, weight: Array, df: float, scores: Array = SCO
     seen = logs[weight > 1e-9 * weight.max()]
     grid, step = np.linspace(seen.min() + margins[0], seen.max() + margins[1], 1024, retstep=True)
     # Each value's mass is shared between its neighbours on the grid.
-    place, part = np.divmod(((logs - grid[0]) / step).clip(0, len(grid) - 1.001), 1)
-    sides = np.append(place, place + 1).astype(int)
-    mass = np.bincount(sides, np.append(weight * (1 - part), weight * part), len(grid))
+    along = ((logs - grid[0]) / step).clip(0, len(grid) - 1.001)
+    place = along.astype(int)
+    passed = np.bincount(place, weight * (along - place), len(grid))
+    mass = np.bincount(place, weight, len(grid)) - np.diff(passed, prepend=0)
     first, last = np.floor(margins / step).astype(int) + [0, 1]
     edges = (np.arange(first, last) + 0.5) * step
     spread = np.diff(special.chdtrc(df, df * np.exp(-2 * edges)), prepend=0, append=1)
@@ -161,36 +162,39 @@ def _lattice(heights: Heights, peaks: list[Peak], budget: int) -> Rule | None:
     fine = budget >= 10**d
     step, fall = (1.0, min(2 * np.log(budget), 12)) if fine else (1.5, np.log(budget))
     basis = step * peaks[0].root
-    moves = np.vstack([np.eye(d, dtype=int), -np.eye(d, dtype=int)])
-    known: dict[Index, tuple[float, Array]] = {}
+    moves = np.vstack([np.eye(d, dtype=int), -np.eye(d, dtype=int), np.zeros(d, int)])
+    index, nodes, height = np.empty((0, d), int), np.empty((0, d)), np.empty(0)
     seeds = np.zeros((1, d), int)
     shares = special.softmax([peak.log_mass for peak in peaks])
     while True:
         places = np.rint(np.linalg.solve(basis, np.transpose([p.centre - origin for p in peaks])).T)
         inner = np.vstack([seeds, places.astype(int)])
-        while new := sorted(
-            {*map(tuple, (inner[:, None] + [*moves, 0 * moves[0]]).reshape(-1, d).tolist())}
-            - known.keys()
-        ):
-            if len(known) + len(new) > 2 * budget:
+        while True:
+            # Each place is found where it is first listed, so among the known if it is there.
+            listed = np.vstack([index, (inner[:, None] + moves).reshape(-1, d)])
+            keys = listed @ [2**31, 1][-d:]
+            _, first, which = np.unique(keys, return_index=True, return_inverse=True)
+            new = listed[first[first >= len(index)]]
+            if not len(new):
+                break
+            if len(index) + len(new) > 2 * budget:
                 return None
-            z = origin + np.array(new) @ basis.T
-            known |= zip(new, zip(heights(z), z, strict=True), strict=True)
-            index, height = np.array(list(known)), np.array([h for h, _ in known.values()])
+            z = origin + new @ basis.T
+            index, nodes = np.vstack([index, new]), np.vstack([nodes, z])
+            height = np.append(height, heights(z))
             inner = index[height > height.max() - fall]
 
         # Each node's neighbours give the slope and the curvature along each axis.
-        own = np.array([known[tuple(i)][0] for i in inner.tolist()])[:, None]
-        around = [[known[tuple(j)][0] for j in (i + moves).tolist()] for i in inner]
-        up, down = np.split(np.maximum(around - own, -fall - 2), 2, axis=1)
+        near = first[which[len(index) :]].reshape(len(inner), -1)
+        own = height[near[:, -1:]]
+        up, down = np.split(np.maximum(height[near[:, :-1]] - own, -fall - 2), 2, axis=1)
         weight = special.softmax(own[:, 0])
         steep = [np.sum(np.linalg.solve(peak.root, basis) ** 2, axis=0) for peak in peaks]
         errors = np.maximum(weight @ _aliasing(-up - down), shares @ _aliasing(np.array(steep)))
         halve = np.where(errors > 1e-5, 2, 1)
-        if (halve == 1).all() or len(known) * halve.prod() > 1.5 * budget:
+        if (halve == 1).all() or len(index) * halve.prod() > 1.5 * budget:
             break
-        known = {tuple((i * halve).tolist()): v for i, v in zip(index, known.values(), strict=True)}
-        basis, seeds = basis / halve, inner * halve
+        index, basis, seeds = index * halve, basis / halve, inner * halve
 
     log_mass = height + np.linalg.slogdet(basis)[1]
     edge = 1 - np.exp(special.logsumexp(own) - special.logsumexp(height))
@@ -200,16 +204,15 @@ def _lattice(heights: Heights, peaks: list[Peak], budget: int) -> Rule | None:
     offsets = reach * ((np.outer(np.arange(233), [1, 144][:d]) % 233 + 0.5) / 116.5 - 1)
     logs = own + _parabolas(up, down, offsets)
     if not fine:
-        inner, logs = inner[[own.argmax()]], logs[[own.argmax()]]
-    place = {key: i for i, key in enumerate(known)}
-    near = np.array([[place[tuple(j)] for j in (i + [*moves, 0 * i]).tolist()] for i in inner])
+        top = [own.argmax()]
+        inner, near, logs = inner[top], near[top], logs[top]
 
     def between(values: Array) -> Array:
         sides = np.nan_to_num(values[near[:, :-1]] - values[near[:, -1:]])
         return np.ravel(values[near[:, -1:]] + _parabolas(sides[:, :d], sides[:, d:], offsets))
 
-    points = origin + (inner[:, None] + offsets).reshape(-1, d) @ basis.T
-    nodes = np.array([z for _, z in known.values()])
+    centres = basis @ inner.T + origin[:, None]
+    points = (centres[..., None] + (basis @ offsets.T)[:, None]).reshape(d, -1).T
     # Past the outer nodes lies about as much mass again; less, if the steps are long.
     error = float(errors.sum() + edge * (1 if fine else np.exp(-fall / 4)))
     return Rule(nodes, log_mass, error, points, special.softmax(logs).ravel(), between)
@@ -225,15 +228,21 @@ def _aliasing(curvature: Array) -> Array:
     return np.asarray(2 * np.exp(-2 * np.pi**2 / np.maximum(curvature, 0.1)))
 
 
+@lru_cache(16)
+def _even_points(d: int, count: int) -> Array:
+    """Sobol's, with independent t coordinates. They take longer to find than a small fit."""
+    from scipy.stats import qmc  # slow to import, and needed only here
+
+    return np.asarray(special.stdtrit(_TAILS, qmc.Sobol(d, rng=0).random(count)))
+
+
 def _sobol(heights: Heights, peaks: list[Peak], budget: int) -> Rule:
     """Even points, bent into a mixture of t laws that is first fitted to the posterior.
 
     Weights make up the difference. Nothing is random from one call to the next.
     """
-    from scipy.stats import qmc  # slow to import, and needed only here
-
     d, count = len(peaks[0].centre), max(2 ** int(np.log2(budget)), 16)
-    even = special.stdtrit(_TAILS, qmc.Sobol(d, rng=0).random(2 * count))
+    even = _even_points(d, 2 * count)
 
     def weigh(parts: list[Peak], count: int) -> tuple[Array, Array]:
         # Every part keeps some nodes, in case its mass has been misjudged.
@@ -276,7 +285,7 @@ def _log_t(parts: list[Peak], z: Array) -> Array:
     )
     logs = []
     for centre, root, _ in parts:
-        u = np.linalg.solve(root, (z - centre).T)
+        u = np.linalg.inv(root) @ (z - centre).T
         logs.append((height - (_TAILS + 1) / 2 * np.log1p(u**2 / _TAILS)).sum(0) - log_det(root))
     return np.array(logs)
 

@@ -4,26 +4,21 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
-from bayeslm.conjugate.blocks import (
-    Columns,
-    Sums,
-    add_priors,
-    node_blocks,
-    on_levels,
-    triangles,
-    without_levels,
-)
+from bayeslm.conjugate.blocks import Sums, on_levels, stays_sparse, triangles
+from bayeslm.conjugate.columns import Columns, Reweighted
 from bayeslm.conjugate.evidence import log_volume
 from bayeslm.conjugate.integrate import Family
 from bayeslm.conjugate.law import Conjugate
 from bayeslm.conjugate.update import PriorRows
 from bayeslm.data.regression import Regression
-from bayeslm.limits import MOST_BESIDE, MOST_LEVELS
+from bayeslm.limits import MOST_BESIDE, MOST_LEVELS, check_entries
 from bayeslm.messages import NoPosteriorError, counted, shown
 from bayeslm.models.multilevel.parts import (
     Grouping,
     Parts,
+    distinct_columns,
     side_by_side,
     standardised,
     standardiser,
@@ -41,7 +36,8 @@ def learn(parts: Parts, data: Regression, known: bool) -> tuple[Parts, Columns]:
     inputs, w, n = data.inputs, data.w, len(data.index)
     learnt = [each.learnt(inputs, w) for each in parts.groupings]
     parts = replace(parts, groupings=[grouping for grouping, _ in learnt])
-    _check_size(parts, data.X.shape[1])
+    _check_levels(parts)
+    _check_width(data.X.shape[1] + sum(each.node.value.k for each in parts.smooths))
     columns = []
     for grouping, level in (learnt[i] for i in parts.order):
         columns.append(
@@ -57,21 +53,34 @@ def learn(parts: Parts, data: Regression, known: bool) -> tuple[Parts, Columns]:
         frame = standardiser(noise, parts.noise, np.asarray(True), np.ones(n))
         parts = replace(parts, noise_frame=frame)
     raw = side_by_side([*(on_levels(*each) for each in columns), *splines], n)
-    return parts, Columns(level, V, raw, parts.frame(), data.Y)
+    return parts, Columns(level, V, raw, parts.frame(), data.Y, parts.shapes)
 
 
-def _check_size(parts: Parts, p: int) -> None:
-    ordered = [parts.groupings[i] for i in parts.order]
-    if ordered and (widest := ordered[0]).count > MOST_LEVELS:
-        raise ValueError(
-            f"{shown(widest.name)} has {widest.count:,} levels, and the limit is {MOST_LEVELS:,}"
-        )
-    width = p + sum(g.width for g in ordered[1:]) + sum(s.node.value.k for s in parts.smooths)
+def _check_levels(parts: Parts) -> None:
+    for each in parts.groupings:
+        if each.count > MOST_LEVELS:
+            raise ValueError(
+                f"{shown(each.name)} has {each.count:,} levels, and the limit is {MOST_LEVELS:,}"
+            )
+
+
+def _check_width(width: int) -> None:
     if width > MOST_BESIDE:
         raise ValueError(
-            f"beside its widest grouping the model has {width:,} columns of terms, smooths and "
-            f"other groupings' levels, and the limit is {MOST_BESIDE:,}; leave out or merge some"
+            f"the model has {width:,} columns of terms, smooths and crossed levels that must be "
+            f"solved together, and the limit is {MOST_BESIDE:,}; leave out or merge some"
         )
+
+
+def _checked_sums(columns: Columns, weights: Array | None) -> Sums:
+    """Nested or thinly crossed levels are eliminated sparsely, and do not count as wide."""
+    level, V, raw, frame, E, shapes = columns
+    if (width := frame.shape[1] + E.shape[1] - 1) > MOST_BESIDE:
+        touched = abs(raw).T @ on_levels(level, np.ones_like(V), level.max() + 1)
+        _check_width(0 if stays_sparse(touched, shapes, len(V)) else width)
+    sums = columns.sums(weights)
+    _check_width(sums.dense_width - 1 if width > MOST_BESIDE else width)
+    return sums
 
 
 def _check_separable(grouping: Grouping, level: Array, known: bool) -> None:
@@ -116,52 +125,61 @@ class Multilevel:
         E, self.basis, self.undo = whitened(data, plain)
         self.columns, self.data, self.known = columns._replace(E=E), data, known
         self.weights = None if data.weights is None else data.w
-        self.sums = self.columns.sums(self.weights)
+        self.sums = _checked_sums(self.columns, self.weights)
         # The noise's columns are centred, so its settings leave the weights' product alone.
         self.log_det_weights = 0.0 if self.weights is None else np.log(self.weights).sum()
         self.log_det_basis = np.linalg.slogdet(plain.root)[1]
+        if parts.noise:
+            self.noise = standardised(data.inputs, parts.noise, self.parts.noise_frame)
+            self.cells = self._cells()
+
+    def _cells(self) -> tuple[Array, Reweighted] | None:
+        """The noise's distinct columns, and a table of their sums; if that saves time."""
+        columns, between, n = self.columns, self.sums.between, len(self.data.w)
+        width = len(columns.V) + columns.raw.nnz / n + columns.E.shape[1]  # a row's entries
+        size = between.shape[0] * sum(between.shape)  # a node's, which the table makes dense
+        too_wide = width > 30 or (sparse.issparse(between) and size > 2 * BLOCK)
+        if too_wide or self.parts.size == 1:  # one setting takes too few nodes to repay it
+            return None
+        cell, distinct = distinct_columns(self.noise)
+        if min(n * width**2, distinct.shape[1] * size) > 16 * BLOCK + 4 * n * width:
+            return None
+        return distinct, Reweighted(columns, self.weights, cell)
 
     def batches(self, z: Array) -> Iterator[tuple[slice, Sums]]:
-        """Nodes that share their sums, and those."""
+        """Nodes that are worked on together, and their sums."""
         if not self.parts.noise:
-            yield from ((part, self.sums) for part in node_blocks(self.sums, len(z)))
+            yield from ((part, self.sums) for part in self.sums.node_blocks(len(z)))
             return
-        n = len(self.data.w)
-        few = len(self.parts.groupings) < 2 and n * len(self.sums.within) < 16 * BLOCK
-        columns = self.columns.dense() if few else self.columns
-        for part in blocks(len(z), BLOCK // n):
-            variances = self.parts.noise_variance(self.data.inputs, z[part])
-            for i, variance in enumerate(variances, part.start):
-                yield slice(i, i + 1), columns.sums(self.data.w / variance)
+        slopes = self.parts.split(z)[-1]
+        if self.cells:
+            noise, table = self.cells
+            for part in blocks(len(z), 2 * BLOCK // max(table.table.shape)):
+                yield part, table.sums(np.exp(-2 * slopes[part] @ noise))
+            return
+        for i, own in enumerate(slopes):
+            yield slice(i, i + 1), self.columns.sums(self.data.w * np.exp(-2 * own @ self.noise))
 
-    def _corners(self, z: Array, prior: PriorRows, size: int) -> tuple[Array, Array]:
-        """The last ``size`` rows of each triangle, and the log determinant that the blocks give."""
+    def _triangles(self, z: Array, prior: PriorRows) -> Iterator[tuple[Array, Array]]:
+        """Those of some nodes at a time, and the log determinant that the blocks give."""
         c = len(self.basis)
         rows = np.empty((0, c)) if prior.rows is None else prior.rows
         if self.known:  # what a prior says of sigma is moot
             rows = rows * rows[..., :-1].any(-1, keepdims=True)
         rows = np.broadcast_to(rows @ self.basis, (len(z), *rows.shape[-2:]))
-        corners, log_dets = np.empty((len(z), size, size)), np.empty(len(z))
-        before = np.empty(0)
         for part, sums in self.batches(z):
-            T, others = self.parts.priors(z[part])
-            # Neighbours on a lattice often differ only in the other blocks' settings.
-            if self.parts.noise or not np.array_equal(T, before):
-                before, (shrunk, levels) = T, without_levels(sums, T)
-            cross = shrunk.copy()
-            rest = add_priors(cross, others)
+            cross, _, gone, _ = sums.reduced(*self.parts.priors(z[part]))
             cross[:, -c:, -c:] += rows[part].mT @ rows[part]
             cross[:, -1, -1] += self.known  # so that an exact fit has a triangle
             upper = triangles(cross)
-            corners[part] = upper[:, -size:, -size:]
-            log_dets[part] = levels + rest + 2 * log_det(upper[:, :-c, :-c])
-        return corners, log_dets
+            yield upper, gone + 2 * log_det(upper[:, :-c, :-c])
 
     @np.errstate(invalid="ignore", divide="ignore")
     def at(self, z: Array, prior: PriorRows) -> tuple[Conjugate, Array]:
         """The population's posterior and the log evidence (thm-reml), at each of z."""
         n, p = self.data.X.shape
-        corners, log_dets = self._corners(z, prior, p + 1)
+        found = ((a[:, -p - 1 :, -p - 1 :].copy(), b) for a, b in self._triangles(z, prior))
+        corners, log_dets = map(np.concatenate, zip(*found, strict=True))
         root = invert_triangle(corners[:, :p, :p])
         coef = self.basis[:p, :p] @ (root @ corners[:, :p, p:]) - self.basis[:p, p:]
         noise_root, df = corners[:, p:, p:], np.full(len(z), prior.nu + n, float)
@@ -183,8 +201,11 @@ class Multilevel:
         if not curves:
             return {}
         ends = np.cumsum([0, *(each.frame.shape[1] for each in curves)])
-        corners = self._corners(z, prior, ends[-1] + len(self.basis))[0]
-        variances = squares(invert_triangle(corners[:, :-1, :-1]))
+        corners = self._triangles(z, prior)
+        size = ends[-1] + len(self.basis)
+        variances = np.vstack(
+            [squares(invert_triangle(a[:, -size:-1, -size:-1])) for a, _ in corners]
+        )
         thetas = np.exp(self.parts.split(z)[-2])
         return {
             f"edf({each.name})": each.node.value.k
@@ -209,23 +230,33 @@ class Multilevel:
         # Sobol's points converge more slowly with more settings, or the long tails of few levels.
         hard = parts.size + any(g.count < 12 for g in ordered)
         effort = 1 if cost > 2e-3 or hard < 4 else 4 if parts.size < 6 else 8
+        budget = effort * int(np.clip(0.02 / cost, 100 if cost > 0.02 else 300, 2048))
+        self._check_memory(2 * budget if parts.size > 1 else 30 if parts.size else 1)
         return Family(
             self.at,
             starts,
             bounds,
             parts.log_prior,
             parts.report,
-            budget=effort * int(np.clip(0.02 / cost, 100 if cost > 0.02 else 300, 2048)),
+            budget=budget,
             climbs=2 if parts.smooths else 1,
             measure=self.edf,
             in_noise_units="sd(",
             thrifty=True,
         )
 
+    def _check_memory(self, nodes: int) -> None:
+        """Each node keeps its terms' root, which is copied. At most some sixty keep their sums."""
+        sums, count = self.sums, 2.5 * nodes * len(self.basis) ** 2
+        if self.parts.noise and self.parts.size > len(self.parts.noise):
+            between = np.prod(sums.between.shape) if self.cells else 2 * sums.between.size
+            count += 2.0 * min(nodes, 64) * (2 * sums.within.size + between + sums.R.size)
+        check_entries(count, "integrating over the settings", "use fewer terms or levels")
+
     def _cost(self) -> float:
-        """About how many seconds a node takes."""
+        """About how many seconds a node would take alone, and with no sparse columns."""
         sums, columns = self.sums, self.columns
-        K, r = len(sums.within), len(sums.R)
+        K, r = sums.within.shape[0], len(sums.R)
         own = 2e-6 + 2e-11 * K**3 + 1e-8 * (K**2 + r * sums.R.size + r * sums.between.size)
         again = 5e-4 + 1e-8 * (columns.E.size + columns.V.size + 10 * columns.raw.nnz)
         return float(own + again * bool(self.parts.noise))

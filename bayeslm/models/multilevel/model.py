@@ -105,7 +105,7 @@ def _fit(parts: Parts, data: Regression, prior: Prior, known: bool, progress: bo
 
     z = integral.z
     differ = parts.noise and (parts.groupings or parts.smooths)
-    sums = [own for _, own in model.batches(z)] if differ else [model.sums]
+    sums = [own for _, some in model.batches(z) for own in some.apart()] if differ else [model.sums]
     evidence = None if prior_rows.log_volume is None else integral.log_evidence
     variables = evidence_variables(data, evidence) or fingerprint(data)
     variables |= Stored(model.parts, z, sums, model.undo).variables()

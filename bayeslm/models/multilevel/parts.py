@@ -7,12 +7,13 @@ that is half-Cauchy. A setting is reached by ``log(theta)``, or by ``atanh`` of 
 import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy import linalg, sparse, special
 
-from bayeslm.conjugate.blocks import Sparse
+from bayeslm.conjugate.blocks import Priors, Shapes, Sparse
 from bayeslm.formula.columns import sorted_codes
 from bayeslm.formula.design import Design
 from bayeslm.formula.expressions import Node
@@ -52,6 +53,15 @@ def combinations(codes: Array) -> tuple[Array, Array]:
     return place, codes[:, first]
 
 
+def distinct_columns(values: Array) -> tuple[Array, Array]:
+    """The same for any numbers (r, n), in the order of their first row, then their second."""
+    codes = [np.unique(each, return_inverse=True)[1] for each in values]
+    place, found = combinations(np.reshape(codes, values.shape))
+    distinct = np.empty(found.shape)
+    distinct[:, place] = values
+    return place, distinct
+
+
 @dataclass(frozen=True)
 class Grouping:
     """All the terms that vary between the levels of one grouping."""
@@ -63,7 +73,7 @@ class Grouping:
     codes: Array = None  # type: ignore[assignment]  # (factors, levels), of those that occur
     frame: Array = None  # type: ignore[assignment]  # a standardiser
 
-    @property
+    @cached_property
     def size(self) -> int:
         """Its count of settings."""
         return sum(run * (run + 1) // 2 for run in self.runs)
@@ -96,6 +106,7 @@ class Grouping:
             np.diag(multiplier) - np.outer(np.equal(self.terms, "Intercept"), centre * multiplier)
         )
 
+    @cached_property
     def _pairs(self) -> list[tuple[int, int, int]]:
         """Each pair of correlated terms, and the count of those from the first to its run's end."""
         ends = np.cumsum([0, *self.runs]).tolist()
@@ -109,15 +120,17 @@ class Grouping:
         """A lower triangle (m, r, r) of a level's covariance, built from partial correlations."""
         r = len(self.terms)
         T = np.exp(z[:, :r, None]) * np.eye(r)
-        for (i, j, _), partial in zip(self._pairs(), z[:, r:].T, strict=True):
+        for (i, j, _), partial in zip(self._pairs, z[:, r:].T, strict=True):
             T[:, j, i] = T[:, j, j] * np.tanh(partial)
             T[:, j, j] /= np.cosh(partial)
         return np.asarray(T)
 
     def log_prior(self, z: Array) -> Array:
         """These beta distributions make the correlation matrix uniform."""
+        if not self._pairs:
+            return half_cauchy(z)
         r = len(self.terms)
-        shape = np.array([left / 2 for *_, left in self._pairs()])
+        shape = np.array([left / 2 for *_, left in self._pairs])
         partial = -2 * shape * np.log(np.cosh(z[:, r:])) - special.betaln(0.5, shape)
         return np.asarray(half_cauchy(z[:, :r]) + partial.sum(1))
 
@@ -126,7 +139,7 @@ class Grouping:
         root = self.units() @ self.root(z)
         sds = norms(root)
         found = {f"sd({term} | {self.name})": sds[:, i] for i, term in enumerate(self.terms)}
-        for i, j, _ in self._pairs():
+        for i, j, _ in self._pairs:
             name = f"cor({self.terms[i]}, {self.terms[j]} | {self.name})"
             found[name] = np.vecdot(root[:, i], root[:, j]) / sds[:, i] / sds[:, j]
         return found
@@ -232,19 +245,29 @@ class Parts:
         """The count of settings."""
         return sum(each.size for each in self.groupings) + len(self.smooths) + len(self.noise)
 
-    @property
+    @cached_property
     def order(self) -> list[int]:
         """The groupings from the widest, which is eliminated level by level."""
         return sorted(range(len(self.groupings)), key=lambda i: -self.groupings[i].width)
+
+    @property
+    def shapes(self) -> Shapes:
+        """Those of the groupings but the widest, if they are to be eliminated sparsely."""
+        others = [self.groupings[i] for i in self.order[1:]]
+        # Where the noise has settings, each node would have to plan that afresh.
+        if self.noise and sum(each.width for each in others) < 500:
+            return []
+        return [(len(each.terms), each.count) for each in others]
 
     def split(self, z: Array) -> list[Array]:
         """The settings (m, d) of each grouping; then of all the smooths; then of the noise."""
         order = self.order  # z begins with the widest's, which a lattice varies least often
         sizes = [*(self.groupings[i].size for i in order), len(self.smooths)]
-        *own, curves, slopes = np.split(z, np.cumsum(sizes), 1)
+        ends = [0, *itertools.accumulate(sizes), None]
+        *own, curves, slopes = (z[:, a:b] for a, b in itertools.pairwise(ends))
         return [*(own[order.index(i)] for i in range(len(own))), curves, slopes]
 
-    def priors(self, z: Array) -> tuple[Array, list[tuple[Array, int]]]:
+    def priors(self, z: Array) -> tuple[Array, Priors]:
         """The root of the widest grouping's covariance; and the other blocks' with their counts."""
         *own, curves, _ = self.split(z)
         found = [(self.groupings[i].root(own[i]), self.groupings[i].count) for i in self.order]

@@ -1,12 +1,13 @@
 """How new rows, and the levels' own effects, follow from a result with blocks."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
 from scipy import sparse, special
 
-from bayeslm.conjugate.blocks import Given, Loads, Sparse, level_shocks, level_variance, node_blocks
+from bayeslm.conjugate.blocks import Sparse, Sums
+from bayeslm.conjugate.loads import Given, Loads, level_shocks, level_variance
 from bayeslm.conjugate.marginals import Columns
 from bayeslm.conjugate.posterior import Basis
 from bayeslm.conjugate.quadrature import noisy_quantiles
@@ -18,14 +19,18 @@ from bayeslm.models.multilevel.parts import (
     Grouping,
     Inputs,
     combinations,
+    distinct_columns,
     side_by_side,
     standardised,
 )
 from bayeslm.models.multilevel.stored import NOISE_DRAWS, Stored
 from bayeslm.numerics.linalg import Array
+from bayeslm.numerics.threads import blocks
 from bayeslm.results.pack import read_conjugate
 from bayeslm.results.result import Result
 from bayeslm.results.rows import read_beside
+
+_KNOTS = 64
 
 
 def read_rows(result: Result, data: Input, request: Request) -> Regression:
@@ -69,13 +74,14 @@ class Effects:
         counts = [each.count for each in parts.groupings]
         self.new = [[V[:, k:] for V in own] for own, k in zip(grouped, counts, strict=True)]
         widest, *others = [[V[:, : counts[i]] for V in grouped[i]] for i in parts.order] or [[]]
-        levels = np.unique(np.concatenate([np.empty(0, int), *(V.indices for V in widest)]))
-        raw = side_by_side([*(V for own in others for V in own), *splines], n)
-        self.loads = Loads(levels, [V[:, levels] for V in widest], raw, parts.frame())
+        levels = np.flatnonzero(sum(np.bincount(V.indices, minlength=V.shape[1]) for V in widest))
+        widest = [V[:, levels] if len(levels) < V.shape[1] else V for V in widest]
+        whole = side_by_side([*widest, *(V for own in others for V in own), *splines], n)
+        self.loads = Loads(levels, widest, whole, parts.frame())
 
     def _given(self, nodes: slice) -> Given:
         parts, z, sums, _ = self.stored
-        own = sums[nodes.start if len(sums) > 1 else 0]
+        own = Sums.stacked(sums[nodes] if len(sums) > 1 else sums)
         return Given(own, *parts.priors(z[nodes]), self.loads)
 
     def _new(self, nodes: slice) -> Iterator[tuple[list[Sparse], Array]]:
@@ -96,16 +102,18 @@ class Effects:
         """That of ``X b`` plus these effects, with ``noise`` (m, n) for an observation."""
         _, z, sums, undo = self.stored
         m, (n, p) = len(z), X.shape
-        check_entries(m * n * (p + 3.0), "the effects at every node", "take fewer rows at a time")
-        A, offset, variance = np.empty((m, n, p)), np.empty((m, n, 1)), np.empty((m, n))
-        apart = [slice(i, i + 1) for i in range(m)]
-        for nodes in apart if len(sums) > 1 else node_blocks(sums[0], m):
+        check_entries(m * n * (p + 4.0), "the effects at every node", "take fewer rows at a time")
+        # Rows come first in memory, as they are used a block at a time.
+        means, variance = np.empty((n, p + 1, m)), np.empty((n, m))
+        alone = len(sums) > 1 and any(sparse.issparse(own.between) for own in sums)
+        for nodes in blocks(m, 1) if alone else sums[0].node_blocks(m, n * (p + 1) // 64):
             given = self._given(nodes)
-            mean = given.mean() @ undo
-            A[nodes], offset[nodes] = X + mean[..., :p], -mean[..., p:]
+            means[..., nodes] = given.mean(undo * np.append(np.ones(p), -1))
             new = (level_variance(V, own) for V, own in self._new(nodes))
-            variance[nodes] = sum(new, given.variance())
-        basis = Basis(A, np.broadcast_to(noise, (m, n)), offset, variance, self._shocks)
+            variance[:, nodes] = sum(new, given.variance())
+        means[:, :p] += X[..., None]
+        A, offset = np.split(means.transpose(2, 0, 1), [p], -1)
+        basis = Basis(A, np.broadcast_to(noise, (m, n)), offset, variance.T, self._shocks)
         return basis._replace(by_node=True) if m > 1 else basis.indexed(lambda a: a[0])
 
 
@@ -145,7 +153,6 @@ def noise_at(result: Result, rows: Regression, prob: float) -> Columns:
     """Each row's sigma (n, 1) at weight one: its sigma_hat times a part that only the df decide."""
     parts, logs = Stored.read(result).parts, result.read("noise_draws", NOISE_DRAWS)
     columns = standardised(rows.inputs, parts.noise, parts.noise_frame)[:, rows.used]
-    distinct, which = np.unique(columns, axis=1, return_inverse=True)
     law, scores = read_conjugate(result), special.ndtri([(1 - prob) / 2, (1 + prob) / 2])
     ratio = (law.noise(prob)["expected"] / law.sigma_hat).item()
 
@@ -155,8 +162,33 @@ def noise_at(result: Result, rows: Regression, prob: float) -> Columns:
         return [np.mean(each**-2) ** -0.5, ratio * each.mean(), *limits]
 
     found = np.full((len(rows.index), 4, 1), np.nan)
-    found[rows.used] = np.reshape([*map(describe, distinct.T)], (-1, 4, 1))[which]
+    found[rows.used] = _smoothly(describe, columns)[..., None]
     return dict(zip(("estimate", "expected", "lower", "upper"), found.swapaxes(0, 1), strict=True))
+
+
+def _smoothly(describe: Callable[[Array], list[float]], columns: Array) -> Array:
+    """Four positive, smooth functions (n, 4) of each of ``columns`` (r, n).
+
+    Among columns that differ only in the most varied row, they are interpolated between knots.
+    """
+    from scipy.interpolate import Akima1DInterpolator  # slow to import, and needed only here
+
+    order = np.argsort([len(np.unique(each)) for each in columns], stable=True)
+    which, distinct = distinct_columns(columns[order])
+    found, line, back = np.empty((distinct.shape[1], 4)), distinct[-1], np.argsort(order)
+    starts = np.flatnonzero(np.diff(distinct[:-1]).any(0)) + 1
+    for run in np.split(np.arange(len(line)), starts) if len(line) else ():
+        knots = run
+        if len(run) > 3 * _KNOTS:  # even in rank; and even in value, with a knot on either side
+            x = line[run]
+            above = x.searchsorted(np.linspace(x[0], x[-1], _KNOTS)[1:-1])
+            ranks = np.linspace(0, len(run) - 1, _KNOTS, dtype=int)
+            knots = run[np.unique([*ranks, *above, *(above - 1)])]
+        logs = np.log([describe(each) for each in distinct[:, knots][back].T])
+        found[run] = np.exp(
+            logs if knots is run else Akima1DInterpolator(line[knots], logs)(line[run])
+        )
+    return np.asarray(found[which])
 
 
 def level_basis(result: Result, which: int) -> tuple[Array, Basis]:

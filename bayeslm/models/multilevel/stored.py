@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from bayeslm.conjugate.blocks import Sums
+from bayeslm.conjugate.blocks import Sparse, Sums
 from bayeslm.formula.design import Design
 from bayeslm.models.multilevel.parts import Parts
 from bayeslm.numerics.linalg import Array
@@ -30,10 +30,9 @@ class Stored(NamedTuple):
         parts = self.parts
         arrays = [self.z, self.undo, parts.noise_frame, *(each.frame for each in parts.smooths)]
         arrays += [a for each in parts.groupings for a in (each.codes, each.frame)]
-        for R, between, within in self.sums:
-            entries = sparse.coo_array(between)
-            places = np.ravel_multi_index(entries.coords, between.shape)
-            arrays += [R.reshape(-1, R.shape[-1]), np.array([places, entries.data]), within]
+        for own in self.sums:
+            within = _entries(own.within) if sparse.issparse(own.within) else own.within
+            arrays += [own.R.reshape(-1, own.R.shape[-1]), _entries(own.between), within]
         return {
             "block_values": (("value_axis",), np.concatenate([a.ravel() for a in arrays])),
             "block_shapes": (("array_axis", "shape_axis"), np.array([a.shape for a in arrays])),
@@ -61,10 +60,25 @@ class Stored(NamedTuple):
         curves = [replace(each, frame=next(arrays)) for each in parts.smooths]
         groupings = [replace(g, codes=next(arrays), frame=next(arrays)) for g in parts.groupings]
         sums = []
-        for R, (places, entries), within in zip(arrays, arrays, arrays, strict=True):
+        parts = Parts(groupings, curves, parts.noise, noise_frame)
+        K = parts.frame().shape[1] + len(undo)
+        for R, between, within in zip(arrays, arrays, arrays, strict=True):
             r, count = int(len(R) ** 0.5), R.shape[1]
-            shape = (len(within), r * count)
-            coords = np.divmod(places.astype(int), max(r * count, 1))
-            between = sparse.coo_array((entries, coords), shape)
-            sums.append(Sums.of(R.reshape(r, r, count), between, within))
-        return cls(Parts(groupings, curves, parts.noise, noise_frame), z, sums, undo)
+            within = within if within.shape == (K, K) else _matrix(within, (K, K))
+            R, between = R.reshape(r, r, count), _matrix(between, (K, r * count))
+            sums.append(Sums.of(R, between, within, parts.shapes))
+        return cls(parts, z, sums, undo)
+
+
+def _entries(matrix: Array | Sparse) -> Array:
+    """The flat places of those that are not zero, over their values."""
+    if sparse.issparse(matrix):
+        own = sparse.coo_array(matrix)
+        return np.array([np.ravel_multi_index(own.coords, own.shape), own.data])
+    places = np.flatnonzero(matrix)
+    return np.array([places, matrix.ravel()[places]])
+
+
+def _matrix(entries: Array, shape: tuple[int, int]) -> Sparse:
+    places, values = entries
+    return sparse.coo_array((values, np.divmod(places.astype(int), max(shape[1], 1))), shape)

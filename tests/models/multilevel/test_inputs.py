@@ -283,7 +283,7 @@ def test_many_levels_need_no_dense_matrix():
         ("y ~ (C(g % 1000) | g)", None, "500,500 settings"),
         ("y ~ s(x, by=g % 1000)", None, "1,000 settings"),
         ("y ~ x", "~ C(g % 1000)", "999 settings"),
-        ("y ~ (1 | g) + (1 | I(g % 7000))", None, "7,001 columns"),
+        ("y ~ (1 | I(g * (g >= 7000))) + (1 | I(g % 7000))", None, "7,001 columns"),
     ],
 )
 def test_a_limit_is_met_before_the_memory_is_spent(formula, noise, message):
