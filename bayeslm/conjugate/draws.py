@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 
 from bayeslm.conjugate.importance import pareto_smoothed
 from bayeslm.conjugate.marginals import Columns, Marginals, Sampled, StudentMixture
-from bayeslm.conjugate.posterior import Basis, Numbers, Posterior
+from bayeslm.conjugate.posterior import Basis, Ellipsoid, Numbers, Posterior
 from bayeslm.conjugate.student import log_gamma_ratio, t_cdf
 from bayeslm.numerics.linalg import (
     Array,
@@ -106,6 +106,13 @@ class Draws(Posterior):
             "this posterior is held as draws, which give no formula for its density; "
             "use sample for the draws, or region for where they lie"
         )
+
+    def ellipsoid(self, prob: float) -> Ellipsoid:
+        """Shaped by the draws' covariance."""
+        draws = self.coef.reshape(-1, *self.coef.shape[2:])
+        centre = draws.mean(0)
+        root = np.moveaxis(draws - centre, (0, -1), (-1, -3)) / np.sqrt(len(draws))
+        return Ellipsoid.holding(centre, root, draws, prob)
 
     def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> Self:
         """Its own draws at even steps, in order; they repeat if more are asked for."""

@@ -136,6 +136,10 @@ class Conjugate(Posterior):
         """The covariances' weighted sum along the first axis."""
         return weighted_sum(weight, self.covariance())
 
+    def pooled_root(self, weight: Array) -> Array:
+        """A root (..., p, columns) of the weighted sum of V along the first axis."""
+        return np.concatenate(list(self.root * np.sqrt(weight)[..., None, None]), -1)
+
     def log_density(self, coef: Array) -> Array:
         """That of the matrix t, thm-matrix-t."""
         if (norms(self.noise_root) == 0).any():

@@ -10,8 +10,11 @@ from bayeslm.conjugate.draws import Draws
 from bayeslm.conjugate.law import Conjugate, weighted_sum
 from bayeslm.conjugate.marginals import Columns, StudentMixture, invert_cdf
 from bayeslm.conjugate.posterior import Basis, Ellipsoid, Numbers, Posterior
-from bayeslm.numerics.linalg import Array, norms, square_root
+from bayeslm.conjugate.student import variance_factor
+from bayeslm.numerics.linalg import Array, norms, square_root, squares
 from bayeslm.numerics.threads import BLOCK, blocks
+
+_BOUNDARY_DRAWS = 40_000  # they place a 95% ellipsoid's boundary to within 0.1%
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,7 @@ class Mixture(Posterior):
     ) -> StudentMixture:
         """See :class:`Posterior`. The arguments may have a first axis over the nodes."""
         centre, scale, df = self.nodes.linear(self._rows(A), offset, variance)
-        df = df[:1] if np.array_equal(df.min(0), df.max(0), equal_nan=True) else df
+        df = df[:1] if ((df == df[0]) | np.isnan(df)).all() else df
         arrays = (centre, scale, df, self.weight[..., None, None])
         centre, scale, df, weight = (np.moveaxis(a, 0, -1) for a in arrays)
         return StudentMixture(centre, scale, df, weight, self.unbounded)
@@ -127,9 +130,10 @@ class Mixture(Posterior):
         nodes, q = self.nodes.combine(self.terms), self.nodes.coef.shape[-1]
         coef, df = weighted_sum(self.weight, nodes.coef), weighted_sum(self.weight, nodes.df)
         root_weight, sigma = self.weight[..., None, None] ** 0.5, self.sigma_hat[..., None, :]
-        noisier = norms(nodes.sigma_hat[..., None, :] / sigma)[..., None]
-        parts = np.concatenate([nodes.root * noisier, (nodes.coef - coef) / sigma], -1)
-        root = square_root(np.concatenate(list(root_weight * parts), -1)) / q**0.5
+        noisier = squares(nodes.sigma_hat / self.sigma_hat)
+        between = np.concatenate(list(root_weight * (nodes.coef - coef) / sigma), -1)
+        within = nodes.pooled_root(self.weight * noisier)
+        root = square_root(np.concatenate([within, between], -1)) / q**0.5
         noise = root_weight * nodes.noise_root / nodes.df[..., None, None] ** 0.5
         noise_root = square_root(np.concatenate(list(noise), -1))
         noise_root *= (sigma * df[..., None, None] ** 0.5).mT / norms(noise_root)[..., None]
@@ -170,13 +174,25 @@ class Mixture(Posterior):
         return draws.combine(self.terms)
 
     def ellipsoid(self, prob: float) -> Ellipsoid:
-        """See :class:`Posterior`. Only a few regressions' draws are held at once."""
+        """Shaped by its covariance, and sized by draws, for a few regressions at a time."""
         if not (batch := self.weight.shape[1:]):
-            return super().ellipsoid(prob)
+            return self._ellipsoid(prob)
         plain, cells = Mixture(**vars(self)), np.arange(self.cells)  # a subclass may not draw
-        parts = [Posterior.ellipsoid(plain.take(cells[i]), prob) for i in blocks(self.cells, 8)]
+        parts = [plain.take(cells[i])._ellipsoid(prob) for i in blocks(self.cells, 8)]
         fields = map(np.concatenate, zip(*parts, strict=True))
         return Ellipsoid(*(a.reshape(batch + a.shape[1:]) for a in fields))
+
+    def _ellipsoid(self, prob: float) -> Ellipsoid:
+        nodes, centre = self.nodes.combine(self.terms), self.linear(None).estimate
+        factor = variance_factor(nodes.df)
+        weight = self.weight * np.where(np.isinf(factor), 1.0, factor)  # else a t gives its scale
+        sigma = nodes.sigma_hat / (unit := nodes.sigma_hat.max(0).clip(1e-300))
+        within = np.stack([nodes.pooled_root(weight * s**2) for s in np.moveaxis(sigma, -1, 0)], -3)
+        apart = (nodes.coef - centre) * self.weight[..., None, None] ** 0.5
+        parts = [within * unit[..., None, None], np.moveaxis(apart, (0, -1), (-1, -3))]
+        count = np.clip(2e6 // np.prod(centre.shape[-2:]), _BOUNDARY_DRAWS // 10, _BOUNDARY_DRAWS)
+        draws = self.draw((1, int(count)), np.random.default_rng(0)).coef[0]
+        return Ellipsoid.holding(centre, np.concatenate(parts, -1), draws, prob)
 
     def leave_one_out(self, basis: Basis, Y: Array) -> Columns:
         """Exact at each node."""

@@ -13,14 +13,15 @@ import numpy as np
 
 from bayeslm.conjugate.draws import Draws
 from bayeslm.conjugate.evidence import log_volume
-from bayeslm.conjugate.law import Conjugate
-from bayeslm.conjugate.quadrature import Line, along_line
+from bayeslm.conjugate.law import Conjugate, weighted_sum
+from bayeslm.conjugate.quadrature import SCORES, Line, along_line
 from bayeslm.conjugate.update import Data, PriorRows, Scale, stack_prior, update
 from bayeslm.numerics.linalg import Array, norms, times
 from bayeslm.numerics.threads import BLOCK, blocks
 from bayeslm.numerics.triangle import Triangle
 
 _REACH = (-30, 50)  # of z. Below it the scatter would be lost in rounding
+_SUNK = -18  # a tail that falls as slowly as any can has its 2.5% point above this
 _LEAST = 1e-10  # the part of the scatter that can be told from rounding
 
 
@@ -91,8 +92,9 @@ class Path(NamedTuple):
         """The posterior at each of ``z`` (m, ...)."""
         law, precision = self.law, self.precision(z)
         values, vectors = self._scatter(z, precision)
-        steps = (np.expm1(z)[..., None] * self.share / precision)[..., None] * self.pull
-        coef = law.coef - _times(law.root, steps @ law.noise_root.mT)
+        residuals = self.pull @ law.noise_root.mT
+        steps = (np.expm1(z)[..., None] * self.share / precision)[..., None] * residuals
+        coef = law.coef - _times(law.root, steps)
         noise_root = law.noise_root @ (vectors * np.sqrt(values)[..., None, :])
         df = np.broadcast_to(law.df, coef.shape[:-2])
         return Stretched(coef, law.root[None], noise_root, df, precision**-0.5)
@@ -127,6 +129,15 @@ class Path(NamedTuple):
 def shortfall(line: Line) -> Array:
     """How far to move a path's start. Digits are lost if the posterior lies far below it."""
     return np.where(line.median < -7, line.median.clip(-15), 0.0)
+
+
+def sinks(line: Line) -> Array:
+    """Whether the posterior presses on the bottom of its reach, even from a moved start.
+
+    An exact fit with more rows than the terms' rank has an evidence that never falls as the
+    scale does, so that only rounding ends the integral.
+    """
+    return np.asarray(line.quantiles[..., SCORES.searchsorted(-2)] < _SUNK)
 
 
 def anchored(
@@ -172,10 +183,9 @@ class Stretched(Conjugate):
 
     def term_scales(self) -> Array:
         """See :class:`Conjugate`."""
-        sizes = norms(self.root)[..., None]  # taken out, so that no square overflows
-        return np.asarray(
-            sizes[..., 0] * np.sqrt(self._lengths(self.root / (sizes + (sizes == 0))))
-        )
+        sizes = norms(self.root)  # taken out, so that no square overflows
+        lengths = self._lengths(self.root * (1 / sizes.clip(1e-300))[..., None])
+        return np.asarray(sizes * np.sqrt(lengths, out=lengths))
 
     def project(self, X: Array) -> tuple[Array, Array]:
         """See :class:`Conjugate`."""
@@ -196,6 +206,10 @@ class Stretched(Conjugate):
         root = self.root[0, ..., None, None, :, :]
         with np.errstate(invalid="ignore"):  # an infinite variance has no correlations
             return np.asarray(np.einsum("...jlik->...ijkl", (root * along[..., None, :]) @ root.mT))
+
+    def pooled_root(self, weight: Array) -> Array:
+        """See :class:`Conjugate`."""
+        return np.asarray(self.root[0] * weighted_sum(weight, self.stretch**2)[..., None, :] ** 0.5)
 
     def log_density(self, coef: Array) -> Array:
         """See :class:`Conjugate`."""

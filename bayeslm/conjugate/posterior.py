@@ -7,14 +7,12 @@ from typing import TYPE_CHECKING, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from bayeslm.conjugate.marginals import Columns, Marginals
-from bayeslm.numerics.linalg import Array
+from bayeslm.numerics.linalg import Array, norms, square_root
 
 if TYPE_CHECKING:
     from bayeslm.conjugate.draws import Draws
 
 Numbers: TypeAlias = Array | float
-
-_ELLIPSOID_DRAWS = 40_000  # they place a 95% boundary to within 0.1%
 
 
 class Basis(NamedTuple):
@@ -53,6 +51,23 @@ class Ellipsoid(NamedTuple):
     centre: Array  # (..., p, q)
     root: Array  # (..., q, p, r)
     radius: Array  # (...)
+
+    @classmethod
+    def holding(cls, centre: Array, root: Array, draws: Array, prob: float) -> "Ellipsoid":
+        """Of this shape, and just wide enough to hold ``prob`` of ``draws`` (count, ..., p, q)."""
+        # Scaled to unit length, so that a term in small units is not taken for a fixed one.
+        sizes = norms(root)[..., None]
+        units = sizes + (sizes == 0)
+        shape = np.nan_to_num(root / units)
+        shape = square_root(shape) if shape.shape[-1] > shape.shape[-2] else shape
+        axes, lengths, _ = np.linalg.svd(shape, full_matrices=False)
+        whitener = axes / units / np.where(lengths > 1e-10, lengths, np.inf)[..., None, :]
+        scores = np.moveaxis(draws - centre, (0, -1), (-2, -3)) @ whitener
+        radii = np.quantile(np.nan_to_num(norms(scores)), prob, axis=-1)
+        # The responses share one radius, so each root takes up the difference.
+        radius = np.asarray(radii.mean(-1))
+        stretch = radii / np.where(radius > 0, radius, 1.0)[..., None]  # a void cell has none
+        return cls(centre, sizes * axes * (lengths * stretch[..., None])[..., None, :], radius)
 
 
 class Posterior(ABC):
@@ -117,21 +132,6 @@ class Posterior(ABC):
         A, offset, variance = basis.mean()
         return self.linear(A, offset, variance + basis.noise if noisy else variance)
 
+    @abstractmethod
     def ellipsoid(self, prob: float) -> Ellipsoid:
-        """Shaped by the covariance of draws, and just wide enough to hold ``prob`` of them."""
-        centre = self.linear(None).estimate
-        count = min(_ELLIPSOID_DRAWS, max(10**8 // centre.size, 1000))
-        coef = self.draw((1, count), np.random.default_rng(0)).coef[0]
-        deviations = np.moveaxis(coef - centre, (0, -1), (-2, -3)) / np.sqrt(len(coef))
-        # Scaled to unit length, so that a term in small units is not taken for a fixed one.
-        sizes = np.linalg.norm(deviations, axis=-2, keepdims=True)
-        scores, lengths, axes = np.linalg.svd(
-            np.nan_to_num(deviations / (sizes + (sizes == 0))), False
-        )
-        distances = np.linalg.norm(scores * (lengths[..., None, :] > 1e-10), axis=-1)
-        radii = np.sqrt(len(coef)) * np.quantile(distances, prob, axis=-1)
-        # The responses share one radius, so each root takes up the difference.
-        radius = np.asarray(radii.mean(-1))
-        stretch = radii / np.where(radius > 0, radius, 1.0)[..., None]  # a void cell has none
-        root = (lengths[..., None] * axes * sizes).mT * stretch[..., None, None]
-        return Ellipsoid(centre, root, radius)
+        """A region that holds each response's coefficients with probability ``prob``."""

@@ -93,9 +93,9 @@ class Wide(NamedTuple):
         k, spread, unseen = p - 1, diagonal(seen.law.root), np.exp(-seen.scale.at / 2)
         # Filled in place, since each copy of it would cost as much as the decomposition.
         root = np.empty((p, p))
-        _complete(np.vstack([np.eye(1, p, j), self.axes]), root[:, r:k])
-        root[:, :r], root[:, k] = self.axes.T * (spread / unseen), 0.0
-        root *= unseen / self.sds[:, None]
+        _complete(np.vstack([np.eye(1, p, j), self.axes]), unseen / self.sds, root[:, r:k])
+        np.multiply(self.axes.T / self.sds[:, None], spread, root[:, :r])
+        root[:, k] = 0.0
         # The intercept is the level at the means, less the slopes' part there.
         root[j] = -self.means[:p] @ root
         root[j, k] = self.weights.sum() ** -0.5
@@ -107,14 +107,14 @@ class Wide(NamedTuple):
         scale = seen.scale._replace(n_rows=k, size=k * q)
         return Path(replace(seen.law, coef=coef, root=root), share, pull, scale)
 
-    def merged(self, whole: Path) -> Path:
-        """With one axis for all those unseen, which leaves each term's own distribution alone."""
-        r, k = len(self.lengths), len(self.sds) - 1
-        root = whole.law.root
-        root = np.column_stack([root[:, :r], norms(root[:, r:k]), root[:, k]])
-        share = np.append(whole.share[:r], [1.0, 0.0])
-        pull = np.vstack([whole.pull[: r + 1], whole.pull[-1]])
-        return Path(replace(whole.law, root=root), share, pull, whole.scale)
+
+def merged(whole: Path, r: int) -> Path:
+    """With one axis for all but the ``r`` seen, which leaves each term's distribution alone."""
+    root = whole.law.root
+    root = np.column_stack([root[:, :r], norms(root[:, r:-1]), root[:, -1]])
+    share = np.append(whole.share[:r], [1.0, 0.0])
+    pull = np.vstack([whole.pull[: r + 1], whole.pull[-1]])
+    return Path(replace(whole.law, root=root), share, pull, whole.scale)
 
 
 def _svd(rows: Array, intercept: int) -> tuple[Array, Array, Array]:
@@ -128,10 +128,11 @@ def _svd(rows: Array, intercept: int) -> tuple[Array, Array, Array]:
     return left, lengths, (left / lengths).T @ rows
 
 
-def _complete(axes: Array, out: Array) -> None:
+def _complete(axes: Array, sizes: Array, out: Array) -> None:
     """Fill ``out`` (p, p - r) with the directions that orthonormal ``axes`` (r, p) lack.
 
     They are the last columns of the reflection that exchanges the axes with ``-[I, 0]``.
+    Each row is multiplied by its entry of ``sizes``. The axes are overwritten.
     """
     r, p = axes.shape
     inverse = np.full((r, r), np.inf)
@@ -139,8 +140,9 @@ def _complete(axes: Array, out: Array) -> None:
         inverse = np.linalg.inv(axes[:, :r] + np.eye(r))
     if abs(inverse).max() < 100:
         right = -inverse @ axes[:, r:]
+        axes[np.diag_indices(r)] += 1
+        axes *= sizes
         np.matmul(axes.T, right, out)
-        out[:r] += right
-        out[np.arange(r, p), np.arange(p - r)] += 1
+        out[np.arange(r, p), np.arange(p - r)] += sizes[r:]
     else:  # some direction is all but in its place already, which leaves the mirror ill defined
-        out[:] = np.linalg.qr(axes.T, "complete")[0][:, r:]
+        out[:] = np.linalg.qr(axes.T, "complete")[0][:, r:] * sizes[:, None]

@@ -3,6 +3,8 @@
 import numpy as np
 
 from bayeslm.conjugate.law import Conjugate
+from bayeslm.conjugate.path import sinks
+from bayeslm.conjugate.quadrature import Line
 from bayeslm.conjugate.update import PriorRows, update
 from bayeslm.data.labels import Batch
 from bayeslm.data.regression import Regression
@@ -40,6 +42,18 @@ def checked_update(data: Regression, prior: PriorRows) -> tuple[Conjugate, Trian
             f"exactly{where}, so the posterior has no spread beyond rounding"
         )
     return law, R, notes
+
+
+def noiseless_notes(data: Regression, line: Line) -> list[str]:
+    """What there is to warn of if a prior's free scale, along this ``line``, has no bottom."""
+    if not (count := sinks(line).sum()):
+        return []
+    where = f" in {counted(count, 'regression')}" if data.batch.dims else ""
+    return [
+        f"the model fits {listing(data.design.responses)} exactly{where}, with rows to spare, "
+        "so the posterior allows no noise and no shrinkage. If rows repeat, drop the repeats; "
+        "or give the prior's penalty or scale"
+    ]
 
 
 def checked_prior(data: Regression, prior: Prior) -> PriorRows:

@@ -7,12 +7,8 @@ import numpy as np
 import xarray as xr
 
 from bayeslm.conjugate.evidence import log_evidence
-from bayeslm.conjugate.marginals import Columns
-from bayeslm.conjugate.mixture import Mixture
 from bayeslm.conjugate.path import anchored
-from bayeslm.conjugate.student import t_cdf
-from bayeslm.conjugate.update import Observations, PriorRows, Scale, update
-from bayeslm.conjugate.wide import Wide
+from bayeslm.conjugate.update import PriorRows
 from bayeslm.data.chunks import read_chunks
 from bayeslm.data.grid import Grid
 from bayeslm.data.lazy import is_lazy, lazily
@@ -23,14 +19,14 @@ from bayeslm.data.sources import in_chunks
 from bayeslm.formula.parse import is_multilevel
 from bayeslm.messages import warn
 from bayeslm.models.each import fit_each
-from bayeslm.models.existence import checked_update
+from bayeslm.models.existence import checked_update, noiseless_notes
 from bayeslm.models.horseshoe import fit_horseshoe
+from bayeslm.models.left_out import leave_one_out
 from bayeslm.models.multilevel.model import fit_multilevel
+from bayeslm.models.wide import are_many_wide, fit_wide
 from bayeslm.numerics.gram import NotFiniteError
-from bayeslm.numerics.linalg import Array, dense, norms
-from bayeslm.priors import Horseshoe, Prior, Ridge
+from bayeslm.priors import Horseshoe, Prior
 from bayeslm.priors.earlier import Earlier, as_prior, remembered
-from bayeslm.priors.shrinking import wide_ridge
 from bayeslm.results.integrated import fitted_path, read_posterior
 from bayeslm.results.pack import (
     Fitted,
@@ -38,14 +34,9 @@ from bayeslm.results.pack import (
     evidence_variables,
     fingerprint,
     pack,
-    read_conjugate,
     scalars,
 )
-from bayeslm.results.result import Kind, Result
-from bayeslm.results.rows import basis_of, map_rows, other_rows
-
-_NEAR = 1e-6  # a row this near to owning a direction, or the scatter, is refitted
-_WIDE = 100  # terms
+from bayeslm.results.result import Kind
 
 
 def fit(
@@ -146,15 +137,16 @@ def fit(
         return _result(read_chunks(formula, data, request, bool(progress)), prior)
     # Looking for NaN first would cost a third as much as the fit.
     with suppress(NotFiniteError):
-        if (unchecked := read_unchecked(formula, data, request)) and not _in_turn(unchecked, prior):
+        unchecked = read_unchecked(formula, data, request)
+        if unchecked and not are_many_wide(unchecked, prior):
             return _result(unchecked, prior)
     return _result(read_for_update(formula, data, request), prior)
 
 
 def fit_linear(data: Regression, prior: Prior) -> Fitted:
     """The posterior of each regression, all at once, with any free scale integrated out."""
-    if wide := wide_ridge(data, prior):
-        return _fit_wide(data, prior, *wide)
+    if wide := fit_wide(data, prior):
+        return remembered(prior, PriorRows(None, -1), data, wide)
     rows = prior.rows(data)
     batch = data.batch.dims
     law, R, notes = checked_update(data, rows)
@@ -167,6 +159,7 @@ def fit_linear(data: Regression, prior: Prior) -> Fitted:
         rows, R, path, line = anchored(data, rows, law, R)
         fitted = fitted_path(path.moved(line.median), line, rows.propriety, batch)
         log_integral = line.log_integral
+        notes += noiseless_notes(data, line)
     if rows.log_volume is not None:
         with np.errstate(divide="ignore", invalid="ignore"):  # in cells that are void
             evidence = log_evidence(R, rows, data.n_obs, data.tally.log_det_weights) + log_integral
@@ -178,30 +171,8 @@ def fit_linear(data: Regression, prior: Prior) -> Fitted:
     return remembered(prior, rows, data, fitted._replace(notes=notes))
 
 
-def _fit_wide(data: Regression, prior: Prior, wide: Wide, scale: Scale) -> Fitted:
-    assert isinstance(prior, Ridge)
-    if prior.penalty is None:
-        seen, line = wide.anchored(scale)
-        evidence = wide.log_evidence(seen) + line.log_integral
-        path = wide.whole(wide.seen(seen.scale._replace(at=seen.scale.at + line.median)))
-        fitted = fitted_path(path, line, "partial", (), wide.merged(path))
-    else:
-        seen = wide.seen(scale)
-        evidence = wide.log_evidence(seen)
-        variables = conjugate_variables(wide.whole(seen).law)
-        fitted = Fitted(variables | scalars({"penalty": float(prior.penalty)}), "partial")
-    fitted.variables.update(evidence_variables(data, evidence))
-    return remembered(prior, PriorRows(None, -1), data, fitted)
-
-
-def _in_turn(data: Regression, prior: Prior) -> bool:
-    """Whether these are many wide ridge regressions, which are far quicker one at a time."""
-    many = bool(data.batch.dims and len(data.index)) and isinstance(prior, Ridge)
-    return many and max(data.n_obs.max(), _WIDE) <= len(data.design.terms)
-
-
 def _result(data: Regression, prior: Prior) -> xr.Dataset:
-    if _in_turn(data, prior):
+    if are_many_wide(data, prior):
         return fit_each(LINEAR, data, lambda one: fit_linear(one, prior))
     fitted = fit_linear(data, prior)
     warn(*fitted.notes, *data.notes)
@@ -227,56 +198,6 @@ def _fit_lazily(grid: Grid, prior: Prior, request: Request) -> xr.Dataset:
         prior = as_prior(before.assign_coords(numbered))
     data = grid.data.assign_coords(numbered)
     return lazily(data, grid.batch, str(request.dim), work, request.missing).drop_vars(numbered)
-
-
-def leave_one_out(result: Result, rows: Regression) -> Columns:
-    """Exact. A row whose formulas would lose their digits is refitted, if the prior is flat."""
-    law = read_conjugate(result)
-    if not (law.df > 1).any() or (norms(law.noise_root) == 0).all():
-        raise ValueError(
-            "cannot leave a row out: no posterior would be left, as there are too few rows "
-            "or they are fitted exactly"
-        )
-    if isinstance(mixture := result.posterior, Mixture):
-        return map_rows(Mixture.leave_one_out, mixture, basis_of(result, rows), rows)
-    scores = map_rows(type(law).leave_one_out, law, basis_of(result, rows), rows)
-    h, share = scores.pop("leverage")[..., 0], scores.pop("share")[..., 0]
-    p, q = law.coef.shape[-2:]
-    flat = result.record.prior == "flat" and not (law.nu > rows.n_obs - p).any()
-    # With no prior, the fitted rows account for all of every direction and of the scatter.
-    unexplained = np.fmax(abs(rows.total(h) - p), abs(rows.total(share * (1 - h)) - q))
-    if flat and ((unexplained > 1e-3) & ~np.isnan(law.df)).any():
-        raise other_rows(result)
-    near = np.fmax(h, share)
-    if flat and not result.batch.dims:
-        _refit_rows(scores, np.flatnonzero(near > 1 - _NEAR), rows)
-    else:
-        lost = near > 1 - _NEAR**2
-        scores["log_density"][lost] = scores["pit"][lost] = np.nan
-    return scores
-
-
-def _refit_rows(scores: Columns, which: Array, rows: Regression) -> None:
-    """Replace some rows' scores. A row that has a column to itself needs no refit to fail."""
-    if not len(which):
-        return
-    lone = (rows.X != 0).sum(0) == 1
-    for i in which.tolist():
-        hopeless = dense(rows.X[[i]])[0, lone].any()
-        found = (np.nan, np.nan) if hopeless else _refit_without(i, rows)
-        scores["log_density"][i], scores["pit"][i] = found
-
-
-def _refit_without(i: int, rows: Regression) -> tuple[Array | float, Array | float]:
-    """Row ``i``'s log density and PIT by a flat-prior fit to the others, or NaN if none exists."""
-    others = Observations(rows.X, rows.Y, rows.w * (np.arange(len(rows.X)) != i))
-    law, R = update(others, PriorRows(None, -rows.X.shape[1]))
-    if R.dependent.any() or not norms(R.noise_root).all():
-        return np.nan, np.nan
-    row = law.combine(dense(rows.X[[i]]))
-    row = replace(row, root=np.append(row.root, np.sqrt([[rows.variance[i]]]), axis=1))
-    centre, se, df = row.linear(None)
-    return row.log_density(rows.Y[[i]]), t_cdf((rows.Y[i] - centre[0]) / se[0], df[0])
 
 
 LINEAR = Kind("linear", read_posterior, leave_one_out=leave_one_out, batched=True, sparse=True)

@@ -18,7 +18,7 @@ from bayeslm.models.existence import refuse_exact_fit
 from bayeslm.numerics.centred import column_means
 from bayeslm.numerics.linalg import Array, log_det, norms, squares
 from bayeslm.priors.horseshoe import Horseshoe
-from bayeslm.priors.shrinking import refuse_repeats, slope_sds
+from bayeslm.priors.shrinking import slope_sds
 from bayeslm.results.pack import Fitted
 from bayeslm.results.result import Kind
 
@@ -60,13 +60,16 @@ def _check(data: Regression, slopes: Array, sds: Array, Y: Array) -> None:
         raise NoPosteriorError(f"Horseshoe needs slopes that vary, and {listing(constant)} do not")
     if np.linalg.matrix_rank(Y / norms(Y.T).clip(1e-300)) < Y.shape[1]:
         raise NoPosteriorError("a response is constant, or a linear combination of the others")
-    refuse_repeats(data)
     if n > p and not (flat := data.triangle()).dependent.any():
         refuse_exact_fit(data, flat)
-    elif n > p:
-        X, Y = data.centred()[:, slopes] / sds, Y / norms(Y.T)
-        if np.linalg.matrix_rank(Y - X @ np.linalg.lstsq(X, Y)[0], 1e-12) < Y.shape[1]:
-            raise NoPosteriorError("the terms fit a response exactly, which leaves no noise")
+        return
+    X, Y = data.centred()[:, slopes] / sds, Y / norms(Y.T)
+    coef, _, rank, _ = np.linalg.lstsq(X, Y, 1e-13)
+    if rank < n - 1 and np.linalg.matrix_rank(Y - X @ coef, 1e-12) < Y.shape[1]:
+        raise NoPosteriorError(
+            "the terms fit a response exactly with rows to spare, which leaves no noise. "
+            "If rows repeat, drop the repeats"
+        )
 
 
 class _Chain(NamedTuple):

@@ -22,7 +22,8 @@ from bayeslm.formula.parse import parse
 from bayeslm.limits import MOST_COLUMNS, check_entries
 from bayeslm.messages import counted, listing, number, warn, whole_number
 from bayeslm.models.each import fit_all
-from bayeslm.models.fit import fit_linear, leave_one_out
+from bayeslm.models.fit import fit_linear
+from bayeslm.models.left_out import leave_one_out
 from bayeslm.numerics.linalg import Array, square_root
 from bayeslm.priors import Prior
 from bayeslm.priors.earlier import as_prior

@@ -152,8 +152,7 @@ class Ridge(Prior):
         """See :class:`~bayeslm.Prior`."""
         slopes, sds = slope_sds(data, data.centred(), "Ridge")
         n = data.n_obs.clip(1)
-        if not (given := self.penalty is not None):
-            refuse_repeats(data)
+        given = self.penalty is not None
         penalty = np.full(
             n.shape, number("penalty", self.penalty) if given else max(len(slopes), 1)
         )
@@ -181,8 +180,6 @@ def wide_ridge(data: Regression, prior: Prior) -> tuple[Wide, Scale] | None:
         return None
     with np.errstate(all="ignore"):  # the solver reports what is not finite
         wide = Wide.of(rows.X, rows.Y, rows.w, intercept)
-    if wide and prior.penalty is None:
-        refuse_repeats(data)
     return (wide, penalty_scale(penalty)) if wide else None
 
 
@@ -193,23 +190,6 @@ def slope_sds(data: Regression, centred: Array, who: str) -> tuple[Array, Array]
     if (sds == 0).any() and data.design.formula is not None:
         sds = np.where(sds == 0, _stand_in_sds(data.design, slopes, sds), sds)
     return slopes, sds
-
-
-def refuse_repeats(data: Regression) -> None:
-    """Refuse rows that the terms can fit exactly, if some repeat. Those say there is no noise."""
-    n, p = data.X.shape[-2:]
-    if data.batch.dims or n > 20 * p or len(np.unique(data.Y[data.used, 0])) == data.used.sum():
-        return
-    rows = np.unique(np.hstack([data.X, data.Y])[data.used], axis=0)
-    if (
-        len(rows) < data.n_obs
-        and len(rows) <= p
-        and np.linalg.matrix_rank(rows[:, :p]) == len(rows)
-    ):
-        raise NoPosteriorError(
-            "the terms can fit every row, and some rows repeat exactly, which says that there "
-            "is no noise. Drop the repeats, or use Ridge with a given penalty"
-        )
 
 
 def _stand_in_sds(design: Design, slopes: Array, sds: Array) -> Array:

@@ -119,3 +119,14 @@ def test_leaving_a_row_out_weighs_the_nodes_afresh(rng):
     found = mixture.leave_one_out(Basis(X, variance), y[:, None])
     assert_allclose(found["log_density"][-1], np.log(density(y[-1])))
     assert_allclose(found["pit"][-1], integrate.quad(density, -np.inf, y[-1])[0])
+
+
+def test_the_ellipsoid_has_the_covariance_and_holds_its_share(mixed, rng):
+    mixture, _ = mixed
+    centre, root, radius = mixture.ellipsoid(0.9)
+    draws = mixture.draw((50_000,), rng).coef
+    for j, own in enumerate(root):
+        ratio = own @ own.T / mixture.covariance()[:, j, :, j]
+        assert_allclose(ratio, ratio[0, 0], rtol=1e-9)
+        scores = np.linalg.solve(own, (draws - centre)[..., j].T)
+        assert_allclose((np.linalg.norm(scores, axis=0) < radius).mean(), 0.9, atol=0.008)

@@ -1,5 +1,7 @@
 """The g-prior and ridge, against closed forms and scikit-learn."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,6 +15,7 @@ from sklearn.preprocessing import StandardScaler
 
 import bayeslm as blm
 from bayeslm.conjugate.wide import _complete
+from bayeslm.results.result import unpack
 
 
 @pytest.mark.parametrize("q", [1, 3])
@@ -193,13 +196,36 @@ def test_a_free_scale_ignores_units_origins_and_the_scale_of_the_weights(prior):
     assert_allclose(blm.summary(b).upper[1:] / [1e70, 1e40, 1e40], blm.summary(a).upper[1:], 1e-6)
 
 
-def test_repeated_rows_that_can_all_be_fitted_leave_a_free_penalty_no_posterior(rng):
-    X, y = np.c_[np.ones(9), rng.normal(size=(9, 30))], rng.normal(size=9)
-    again = np.r_[:9, 0]
-    with pytest.raises(ValueError, match="some rows repeat exactly"):
-        blm.fit(X[again], y[again], prior=blm.Ridge())
-    assert blm.fit(X[again], np.append(y, 1.0), prior=blm.Ridge()).sigma_hat > 0.1
-    assert blm.fit(X[again], y[again], prior=blm.Ridge(1.0)).sigma_hat > 0.01
+@pytest.mark.parametrize("again", [np.r_[:9, 0], np.r_[:9, :9], np.tile(np.r_[:9], 100)])
+def test_repeated_rows_that_can_all_be_fitted_are_warned_of_however_they_come(rng, again):
+    X, y = np.c_[np.ones(9), rng.normal(size=(9, 30))][again], rng.normal(size=9)[again]
+    noisy = y + rng.normal(size=len(y))
+    rows = pd.DataFrame(X[:, 1:]).add_prefix("x").assign(y=y)
+    with pytest.warns(UserWarning, match="exactly, with rows to spare"):
+        blm.fit(X, y, prior=blm.Ridge())
+    with pytest.warns(UserWarning, match="exactly, with rows to spare"):
+        blm.fit("y ~ .", [rows[:5], rows[5:]], prior=blm.Ridge())
+    with pytest.warns(UserWarning, match="exactly in 1 regression, with rows to spare"):
+        blm.fit(np.stack([X, X]), np.stack([y, noisy]), prior=blm.Ridge())
+    assert blm.fit(X, noisy, prior=blm.Ridge()).sigma_hat > 0.01
+    assert blm.fit(X, y, prior=blm.Ridge(1.0)).sigma_hat > 0.001
+
+
+@pytest.mark.parametrize("prior", [blm.Ridge(), blm.HyperG()])
+def test_faint_noise_is_not_taken_for_none(rng, prior):
+    X = np.c_[np.ones(50), rng.normal(size=(50, 3))]
+    y = X @ [1.0, 2, 3, 4]
+    assert_allclose(blm.fit(X, y + 1e-9 * rng.normal(size=50), prior=prior).sigma_hat, 1e-9, 0.3)
+    with pytest.warns(UserWarning, match="exactly, with rows to spare"):
+        blm.fit(X, y, prior=prior)
+
+
+@pytest.mark.parametrize("q", [1, 2])
+def test_nodes_that_share_a_root_collapse_as_if_each_had_its_own(rng, q):
+    X, Y = np.c_[np.ones(12), rng.normal(size=(12, 4))], rng.normal(size=(12, q))
+    shared = unpack(blm.fit(X, Y, prior=blm.Ridge())).posterior
+    own = replace(shared, nodes=shared.nodes.expanded())
+    assert_allclose(shared.collapsed().root, own.collapsed().root, atol=1e-12)
 
 
 def wide_problem(rng, shape, q):
@@ -262,7 +288,7 @@ def test_a_wide_free_penalty_gives_what_the_solver_does(rng, shape, q):
 
 def test_a_direction_that_the_reflection_cannot_move_is_still_completed():
     axes, rest = -np.eye(2, 5), np.empty((5, 3))
-    _complete(axes, rest)
+    _complete(axes.copy(), np.ones(5), rest)
     assert_allclose(rest @ rest.T + axes.T @ axes, np.eye(5), atol=1e-14)
 
 
