@@ -246,11 +246,13 @@ class Multilevel:
         )
 
     def _check_memory(self, nodes: int) -> None:
-        """Each node keeps its terms' root, which is copied. At most some sixty keep their sums."""
-        sums, count = self.sums, 2.5 * nodes * len(self.basis) ** 2
+        """Every node holds its terms' root, and the result keeps some sixty of the nodes."""
+        sums, kept = self.sums, min(nodes, 64)
+        # All the roots are copied once; later, the kept ones several times to be pooled.
+        count = (nodes + max(1.5 * nodes, 5.0 * kept)) * len(self.basis) ** 2
         if self.parts.noise and self.parts.size > len(self.parts.noise):
             between = np.prod(sums.between.shape) if self.cells else 2 * sums.between.size
-            count += 2.0 * min(nodes, 64) * (2 * sums.within.size + between + sums.R.size)
+            count += 2.0 * kept * (2 * sums.within.size + between + sums.R.size)
         check_entries(count, "integrating over the settings", "use fewer terms or levels")
 
     def _cost(self) -> float:

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse, stats
 
 import bayeslm as blm
+from bayeslm import limits
 from bayeslm.conjugate import blocks
 from bayeslm.models.multilevel import family
 from bayeslm.models.multilevel.family import Multilevel
@@ -118,6 +119,13 @@ def test_crossed_levels_that_fill_in_count_against_the_limit(rng, monkeypatch):
     data = pd.DataFrame({"g": np.arange(3000) // 6, "h": rng.integers(300, size=3000)})
     with pytest.raises(ValueError, match="must be solved together, and the limit is 150"):
         blm.fit("y ~ (1 | g) + (1 | h)", data.assign(y=rng.normal(size=3000)))
+
+
+def test_nodes_that_would_not_fit_in_memory_are_refused_before_any_is_solved(monkeypatch):
+    monkeypatch.setattr(limits, "MOST_ENTRIES", 10**6)
+    monkeypatch.setattr(Multilevel, "at", None)
+    with pytest.raises(ValueError, match="integrating over the settings would need"):
+        blm.fit("y ~ C(h) + (1 | g)", DATA)
 
 
 def test_the_noise_at_many_rows_is_that_at_each_alone(rng):
