@@ -134,7 +134,10 @@ class Conjugate(Posterior):
 
     def mean_covariance(self, weight: Array) -> Array:
         """The covariances' weighted sum along the first axis."""
-        return weighted_sum(weight, self.covariance())
+        V, weight = self.root @ self.root.mT, weight[..., None, None]
+        np.copyto(V, 0.0, where=weight == 0)
+        noise = weight * np.where(weight == 0, 0.0, self.noise_mean())
+        return np.asarray(np.einsum("m...ik,m...jl->...ijkl", V, noise))
 
     def pooled_root(self, weight: Array) -> Array:
         """A root (..., p, columns) of the weighted sum of V along the first axis."""

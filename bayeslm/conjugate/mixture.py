@@ -67,7 +67,7 @@ class Mixture(Posterior):
         return replace(self, nodes=self.nodes.combine(None, responses), terms=self._rows(terms))
 
     def noise(self, prob: float) -> Columns:
-        """See :class:`Posterior`. The estimate is that of the mean precision, as sigma_hat is."""
+        """See :class:`Posterior`. The estimate is ``sigma_hat``."""
         each = self.nodes.noise(prob)
         shape = each["estimate"].shape
         half_scatter, half_df, weight = (
@@ -100,12 +100,18 @@ class Mixture(Posterior):
 
     @property
     def sigma_hat(self) -> Array:
-        """Each response's sigma at which its precision is the posterior mean."""
+        """Each response's sigma at which its precision is the posterior mean.
+
+        A slight chance of no noise, as with more terms than rows, makes that mean infinite.
+        Where it shows, the mean of the nodes' own is given instead.
+        """
         sigma = self.nodes.sigma_hat
+        top = sigma.max(0)  # taken out, so that no square overflows
         with np.errstate(divide="ignore", invalid="ignore"):
-            # Relative to the largest, so that no square overflows.
-            relative = weighted_sum(self.weight, (sigma.max(0) / sigma) ** 2) ** -0.5
-        return np.where(sigma.max(0) == 0, 0.0, sigma.max(0) * relative)
+            by_precision = weighted_sum(self.weight, (top / sigma) ** 2) ** -0.5
+            typical = weighted_sum(self.weight, sigma / top)
+        relative = np.where(by_precision < 0.8 * typical, typical, by_precision)
+        return np.where(top == 0, 0.0, top * relative)
 
     def noise_moments(self) -> tuple[Array, Array]:
         """See :class:`Posterior`."""

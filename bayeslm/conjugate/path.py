@@ -82,9 +82,7 @@ class Path(NamedTuple):
 
     def line(self) -> Line:
         """The posterior of z."""
-        # No data can pin z more tightly than the coefficients themselves would.
-        step = min(0.35, 1.1 / np.sqrt(self.scale.size + 1))
-        z = np.arange(*_REACH, step)
+        z = grid_for(self.scale)
         column = z.reshape(-1, *[1] * self.law.df.ndim)
         return along_line(z, self.log_evidence(column) + self.scale.log_density(column))
 
@@ -124,6 +122,11 @@ class Path(NamedTuple):
         volume = log_volume(np.linalg.slogdet(law.root)[1], law.noise_root, law.nu)
         rows = np.concatenate([scaled, fixed], -2)
         return PriorRows(rows, law.nu, volume + self.line().log_integral, scale=self.scale)
+
+
+def grid_for(scale: Scale) -> Array:
+    """Values of z. No data can pin it more tightly than the coefficients themselves would."""
+    return np.arange(*_REACH, min(0.35, 1.1 / np.sqrt(scale.size + 1)))
 
 
 def shortfall(line: Line) -> Array:

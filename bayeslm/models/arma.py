@@ -193,9 +193,8 @@ def _fit_lag_one(data: Regression, prior: PriorRows, known: Array) -> xr.Dataset
     """Every regression at once, for AR(1) errors whose parameter may be ``known``."""
     batch, k = data.batch, data.X.shape[-1] + 1
     nodes = 1 if known.size else NODES
-    check_entries(
-        6.0 * nodes * k**2 * data.n_obs.size, "the nodes", "take fewer regressions at once"
-    )
+    count = (nodes + 3) * (4.5 * k**2 + 14) * data.n_obs.size + 5.0 * k * data.n_obs.max()
+    check_entries(count, "the nodes", "take fewer regressions at once")
     plain, R, _ = checked_update(data, prior)
     exact = R.exact_fit[..., 0] & ~np.isnan(plain.df)
     live = ~(np.isnan(plain.df) | exact)
@@ -337,6 +336,7 @@ def _condition(
 
     (n, p), (m, r) = X.shape, ar.shape
     k = p + r + 1
+    check_entries((8.0 * m * k + 5 * n) * k, "the nodes", "use fewer terms or nodes")
     stationary = _state_covariance(ar, ma)
     lost = np.isnan(stationary[:, 0, 0])
     values, vectors = np.linalg.eigh(np.where(lost[:, None, None], 0.0, stationary))
@@ -482,7 +482,7 @@ def _forecast(result: Result, steps: int | None, new: Input, prob: float, **_: o
                 f"new has missing values in {listing(rows.gaps.first)}; a forecast needs every row"
             )
         mixture = _read(one)
-        check_entries(4.0 * len(X) * mixture.nodes.coef.size, "the forecast", "use fewer steps")
+        check_entries(5.0 * len(X) * mixture.nodes.coef.size, "the forecast", "use fewer steps")
         loads, variance = _ahead(*_parameters(one), len(X))
         A = np.concatenate([np.broadcast_to(X, (len(loads), *X.shape)), loads], axis=-1)
         joint = replace(mixture, terms=np.eye(A.shape[-1]))

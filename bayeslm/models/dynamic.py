@@ -255,8 +255,8 @@ def _fit(data: Regression, nodes: _Nodes, ages: Array, prob: float, progress: bo
     times, prior = time_labels(data), nodes.prior
     n, k = len(times), data.X.shape[1] + data.Y.shape[1]
     kept = min(math.prod(nodes.shape), _KEPT)
-    size = (2.0 * kept + 6) * n * k**2
-    check_entries(size, "the path of posteriors", "use fewer terms or rows, or give a discount")
+    advice = "use fewer terms or rows, or give a discount"
+    check_entries(_entries(nodes, kept, n, k), "the path of posteriors", advice)
     X, Y = (np.where(data.used[:, None], a, 0.0) for a in (data.X, data.Y))
     first = _rows_needed(X, Y, data.w, prior)
     X_seen = np.where(data.used[:, None], X, np.nan)
@@ -298,6 +298,14 @@ def _fit(data: Regression, nodes: _Nodes, ages: Array, prob: float, progress: bo
     error = variables.pop("integration_error")[1]
     fitted = Fitted(variables, prior.propriety, labels, notes=notes)
     return with_settings(fitted, settings, error, _TIME)
+
+
+def _entries(nodes: _Nodes, kept: int, n: int, k: int) -> float:
+    """The numbers in a result with n times and k columns, and in the shortest block."""
+    (betas, scales, sets), p = nodes.shape, len(nodes.deltas.values)
+    q, settings = k - p, len(nodes.deltas.free) + (betas > 1) + (scales > 1)
+    each_time = (kept + 0.5) * (2 * p * p + k * q + 3) + len(SCORES) * 2 * settings + 4 * k
+    return n * each_time + 170.0 * scales * sets * (p * p + betas * q * q / 4)
 
 
 def _place(whole: Variables, part: Variables, end: int, n: int) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from bayeslm.conjugate.evidence import log_evidence
-from bayeslm.conjugate.path import anchored
+from bayeslm.conjugate.path import anchored, grid_for
 from bayeslm.conjugate.update import PriorRows
 from bayeslm.data.chunks import read_chunks
 from bayeslm.data.grid import Grid
@@ -17,6 +17,7 @@ from bayeslm.data.regression import Regression
 from bayeslm.data.request import Input, Missing, Precedent, Request
 from bayeslm.data.sources import in_chunks
 from bayeslm.formula.parse import is_multilevel
+from bayeslm.limits import check_entries
 from bayeslm.messages import warn
 from bayeslm.models.each import fit_each
 from bayeslm.models.existence import checked_update, noiseless_notes
@@ -149,6 +150,11 @@ def fit_linear(data: Regression, prior: Prior) -> Fitted:
         return remembered(prior, PriorRows(None, -1), data, wide)
     rows = prior.rows(data)
     batch = data.batch.dims
+    if rows.scale and batch:
+        k = len(data.design.terms) + len(data.design.responses)
+        count = data.n_obs.size * (10.0 * len(grid_for(rows.scale)) + 14 * k**2)
+        advice = "give its value, or take fewer regressions at once, as Dask's chunks do"
+        check_entries(count, f"integrating over the {rows.scale.name}", advice)
     law, R, notes = checked_update(data, rows)
     if rows.scale is None:
         fitted = Fitted(

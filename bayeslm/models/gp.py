@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -32,7 +31,7 @@ from bayeslm.messages import (
 )
 from bayeslm.models.each import fit_each
 from bayeslm.models.existence import checked_prior
-from bayeslm.models.kernels import MATERN, Process, Whitener
+from bayeslm.models.kernels import MATERN, Process
 from bayeslm.numerics.linalg import Array, norms, squares
 from bayeslm.numerics.threads import BLOCK, blocks, in_threads
 from bayeslm.priors import Prior
@@ -219,24 +218,41 @@ def _each(
     process: Process, work: Callable[[Array], tuple[Array, ...]], settings: Array
 ) -> list[Array]:
     """The arrays that ``work`` gives at each of many ``settings``, stacked."""
+    first = work(settings[0])
+    stacked = [np.empty((len(settings), *a.shape)) for a in first]
+
+    def fill(i: int) -> None:
+        for out, values in zip(stacked, work(settings[i]) if i else first, strict=True):
+            out[i] = values
+
     # A large factorisation keeps the cores busy by itself, and fills the memory.
-    shared = 100 < len(process.points) < 1500
-    parts = in_threads(work, list(settings)) if shared else map(work, settings)
-    return [np.array(arrays) for arrays in zip(*parts, strict=True)]
+    if 100 < len(process.points) < 1500:
+        in_threads(fill, range(len(settings)))
+    else:
+        for i in range(len(settings)):
+            fill(i)
+    return stacked
 
 
 def _update(
     process: Process, rows: Array, p: int, settings: Array, prior: PriorRows
 ) -> tuple[Conjugate, Array]:
     """The mean's posterior and the log evidence (thm-gp-evidence), at each of ``settings``."""
+    n, k = rows.shape
+    tall = n + n // 4  # as a whitener can be
+    size = 1.5 * len(settings) * (tall + 4 * k) * k
+    check_entries(size, "the nodes", "use fewer terms or inputs")
 
     def whitened(own: Array) -> tuple[Array, ...]:
-        whitener = process.whitener(own)
-        return whitener.times(rows), np.asarray(2 * whitener.log_det)
+        whitener, white = process.whitener(own), np.zeros((tall, k))
+        found = whitener.times(rows)
+        white[: len(found)] = found
+        return white, np.asarray(2 * whitener.log_det)
 
     white, log_det_weights = _each(process, whitened, settings)
-    law, R = update(Observations(white[..., :p], white[..., p:]), prior)
-    evidence = log_evidence(R, prior, np.asarray(len(rows)), log_det_weights)
+    uncounted = prior._replace(nu=prior.nu - (tall - n))  # the extra rows are no observations
+    law, R = update(Observations(white[..., :p], white[..., p:]), uncounted)
+    evidence = log_evidence(R, prior, np.asarray(n), log_det_weights)
     return law, np.where(R.dependent.any(1), -np.inf, evidence)
 
 
@@ -386,43 +402,24 @@ def _basis(result: Result, rows: Regression, nodes: slice = slice(None)) -> Basi
     settings = settings[nodes]
     points, p = _points(rows), rows.X.shape[1]
     size = len(settings) * len(points) * (p + len(result.responses) + 2.0)
-    check_entries(2 * size, "the function at every node", "predict fewer rows at a time")
-
-    def loads(own: Array, whitener: Whitener, part: slice) -> Array:
-        return whitener.times(process.between(own, points[part], process.points).T).T
+    check_entries(1.2 * size, "the function at every node", "predict fewer rows at a time")
 
     def conditioned(own: Array) -> tuple[Array, ...]:
         whitener = process.whitener(own)
-        white, step = whitener.times(fitted), max(BLOCK // len(fitted), 256)
-        parts = (loads(own, whitener, part) for part in blocks(len(points), step))
+        white, step = whitener.times(fitted), max(BLOCK // len(fitted), 128)
+        parts = (process.loads(own, whitener, points[part]) for part in blocks(len(points), step))
         explained = ((each @ white, squares(each)) for each in parts)
         of_rows, of_variance = map(np.concatenate, zip(*explained, strict=True))
         variance = ((own[:, 0] ** 2).sum() - of_variance).clip(0)
         return rows.X - of_rows[:, :p], rows.variance, of_rows[:, p:], variance
 
-    @lru_cache(1)
-    def root(node: int) -> tuple[Array, Array]:
-        if len(points) > MOST_KERNEL_ROWS:
-            raise ValueError(
-                f"a function is drawn at {MOST_KERNEL_ROWS:,} rows at most, and there are "
-                f"{len(points):,}; use a coarser grid, or predict"
-            )
-        own, parts = settings[node], blocks(len(points), 256)
-        whitener = process.whitener(own)
-        known, left = np.empty((len(points), len(fitted))), np.empty((len(points), len(points)))
-        for part in parts:
-            known[part] = loads(own, whitener, part)
-            so_far = slice(part.stop)  # only one triangle is read
-            block = process.between(own, points[so_far], points[part])
-            left[so_far, part] = np.nan_to_num(block - known[so_far] @ known[part].T)
-        # Pivoting copes with a smooth function's covariance, which is all but singular.
-        pivoted, order, rank, _ = lapack.dpstrf(left.T, lower=True, overwrite_a=True)
-        for j in range(rank):
-            pivoted[:j, j] = 0.0
-        return pivoted[:, :rank], np.argsort(order)
+    held: dict[int, tuple[Array, Array]] = {}
 
     def shocks(node: int, count: int, rng: np.random.Generator) -> Array:
-        lower, places = root(node)
+        if node not in held:
+            held.clear()  # first, so that two roots are never held
+            held[node] = _root(process, settings[node], points)
+        lower, places = held[node]
         return np.asarray((rng.standard_normal((count, lower.shape[1])) @ lower.T)[:, places])
 
     A, noise, offset, variance = _each(process, conditioned, settings)
@@ -430,11 +427,35 @@ def _basis(result: Result, rows: Regression, nodes: slice = slice(None)) -> Basi
     return basis._replace(by_node=True) if len(settings) > 1 else basis.indexed(lambda a: a[0])
 
 
+def _root(process: Process, settings: Array, points: Array) -> tuple[Array, Array]:
+    """A root of the function's covariance at ``points`` given the fitted rows, and its order."""
+    if (m := len(points)) > MOST_KERNEL_ROWS:
+        raise ValueError(
+            f"a function is drawn at {MOST_KERNEL_ROWS:,} rows at most, and there are "
+            f"{m:,}; use a coarser grid, or predict"
+        )
+    whitener, parts = process.whitener(settings), blocks(m, max(m // 16, 32))
+    known = [process.loads(settings, whitener, points[part]) for part in parts]
+    del whitener  # at most two of the three square matrices are held at once
+    left = np.empty((m, m))
+    for i, part in enumerate(parts):
+        left[: part.stop, part] = process.between(settings, points[: part.stop], points[part])
+        for earlier, loads in zip(parts[: i + 1], known, strict=False):  # one triangle is read
+            left[earlier, part] -= loads @ known[i].T
+        np.nan_to_num(left[: part.stop, part], copy=False)
+    # Pivoting copes with a smooth function's covariance, which is all but singular.
+    pivoted, order, rank, _ = lapack.dpstrf(left.T, lower=True, overwrite_a=True)
+    del known, loads
+    return np.tril(pivoted[:, :rank]), np.argsort(order)
+
+
 def _mixed(result: Result, rows: Regression, mix: Sparse) -> Basis:
     """The same for combinations of rows, whose functions' values are correlated."""
     process, settings, fitted = _process(result, _fitted_table(result))
     points, where = np.unique(_points(rows), axis=0, return_inverse=True)
     X, p = mix @ rows.X, rows.X.shape[1]
+    size = 3.0 * len(X) * (len(X) + len(points) + len(fitted))
+    check_entries(size, "the function's averages", "ask for fewer of them")
     mix = (mix @ by_rows(where.reshape(-1, 1), np.ones(len(where)), len(points))).tocsc()
 
     def against(own: Array, others: Array) -> Array:

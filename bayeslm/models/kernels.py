@@ -60,7 +60,7 @@ class Part(NamedTuple):
 
 
 class Whitener(NamedTuple):
-    """A matrix A for which ``A'A`` is the inverse of the rows' covariance."""
+    """A matrix A for which ``A'A`` is the inverse of the rows' covariance. It may be tall."""
 
     log_det: Array
     times: Callable[[Array], Array]
@@ -81,6 +81,10 @@ class Process:
         pairs = zip(self._parts(settings, a), self._parts(settings, b), strict=True)
         terms = (one.between(one.places, other.places) for one, other in pairs)
         return sum(terms, next(terms))
+
+    def loads(self, settings: Array, whitener: Whitener, points: Array) -> Array:
+        """Those of the function at each of ``points`` on the whitened rows."""
+        return whitener.times(self.between(settings, points, self.points).T).T
 
     def whitener(self, settings: Array) -> Whitener:
         """By the quickest way that is open."""
@@ -209,14 +213,15 @@ def _precision(A: Array, a: Array) -> tuple[Array, Array]:
 def _beside_noise(F: Array, root_weights: Array) -> Whitener:
     """For weighted rows of covariance ``I + F F'``, from the triangle L of ``I + F'F``.
 
-    Multiplying out shows that ``I - F inv(L + I)' inv(L) F'`` whitens them.
+    A column's squared length, once whitened, is the least ``|a - F b|**2 + |b|**2``. A square
+    whitener would find it by cancellation, and lose a loud function's predictive variance.
     """
     lower = _triangle(F.T @ F, 1.0)
 
     def times(a: Array) -> Array:
         a = a * root_weights[:, None]
-        along = blas.dtrsm(1.0, lower.T + np.eye(len(lower)), _divided(lower, F.T @ a))
-        return np.asarray(a - F @ along)
+        b = blas.dtrsm(1.0, lower, _divided(lower, F.T @ a), lower=True, trans_a=True)
+        return np.concatenate([a - F @ b, b])
 
     def precision(a: Array) -> tuple[Array, Array]:
         G, weights = _divided(lower, F.T) * root_weights, root_weights**2  # by Woodbury's identity

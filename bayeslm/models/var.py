@@ -176,7 +176,7 @@ def _lagged(series: Regression, lags: int, observed: bool) -> Regression:
     names = series.design.responses
     n = len(series.index)
     shape = (n,) if series.cell is not None else (*series.batch.shape, n)
-    check_entries(np.prod(shape, dtype=float) * len(names) * lags, "the lags", "use fewer")
+    check_entries(2.5 * np.prod(shape, dtype=float) * len(names) * lags, "the lags", "use fewer")
     X = np.full((*shape, 1 + len(names) * lags), np.nan)
     for place, rows, one in series.cells():
         past = np.pad(
@@ -297,7 +297,7 @@ def _forecast(
     count = steps or 8
     draws = whole_number("draws", draws, 2)
     p, q = len(result.terms), len(result.responses)
-    size = np.prod(result.batch.shape, dtype=float) * draws * q * (2 * count + p)
+    size = draws * q * ((3 + 2 * np.prod(result.batch.shape, dtype=float)) * count + 2 * p)
     check_entries(size, "the paths", "take fewer draws or steps")
 
     def work(one: Result) -> Variables:
@@ -368,9 +368,8 @@ def impulse_response(
         raise ValueError("cannot follow a shock: this is not the result of var")
     result = result.whole("follow a shock")
     p, q = len(result.terms), len(result.responses)
-    check_entries(
-        float(draws) * q * (q * steps + 2 * p), "the responses", "take fewer draws or steps"
-    )
+    size = 3.0 * draws * q * (q * (steps + 1) + p)
+    check_entries(size, "the responses", "take fewer draws or steps")
     generator = np.random.default_rng(rng)
 
     def follow(coef: Array, noise_root: Array) -> Array:

@@ -271,7 +271,7 @@ def test_each_way_of_whitening_inverts_the_covariance(rng, monkeypatch, kinds, d
     whitener = Process(kinds, points + 64, w).whitener(settings)
 
     A = whitener.times(np.eye(513))
-    assert_allclose(A @ C @ A.T, np.eye(513), atol=1e-8)
+    assert_allclose(A.T @ A @ C, np.eye(513), atol=1e-8)
     assert_allclose(-2 * whitener.log_det, np.linalg.slogdet(C)[1], atol=1e-8, rtol=0)
     P, diagonal = whitener.precision(np.eye(513))
     assert_allclose(P, np.linalg.inv(C), atol=1e-8)
@@ -313,3 +313,13 @@ def test_a_search_that_starts_on_a_sample_finds_what_the_whole_search_does(rng, 
     whole = models.gp("y ~ a + b", data, prior=blm.GPrior(), progress=False)
     assert abs(sampled.log_evidence - whole.log_evidence) < 2 * whole.integration_error
     assert sampled.length.sel(input="b") < 0.03
+
+
+def test_a_loud_smooth_function_keeps_its_predictive_variance(rng):
+    x, at = rng.uniform(0, 5, (260, 1)), np.array([[1.0], [3.0]])
+    process, settings = Process(["squared_exponential"], x, np.ones(260)), np.array([[1e4, 1, 1]])
+    loads = process.loads(settings, process.whitener(settings), at)
+
+    peer = GaussianProcessRegressor(1e8 * kernels.RBF(1.0), alpha=1.0, optimizer=None)
+    sd = peer.fit(x, np.zeros(260)).predict(at, return_std=True)[1]
+    assert_allclose(1e8 - (loads**2).sum(1), sd**2, rtol=1e-4)

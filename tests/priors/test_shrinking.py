@@ -318,3 +318,11 @@ def test_a_wide_ridge_still_names_what_is_wrong(rng):
         blm.fit(X, np.c_[y, 2 * y], prior=blm.Ridge())
     with pytest.warns(UserWarning, match="dropped 1 row"):
         assert blm.fit(X, np.append(y[1:], np.nan), prior=blm.Ridge()).n_obs == 7
+
+
+def test_a_slight_chance_of_no_noise_does_not_decide_sigma_hat(rng):
+    post = blm.fit(
+        np.c_[np.ones(60), rng.normal(size=(60, 200))], rng.normal(size=60), prior=blm.Ridge()
+    )
+    half = blm.noise(post, prob=0.8)
+    assert half.lower < post.sigma_hat < half.upper
