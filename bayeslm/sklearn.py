@@ -12,6 +12,7 @@ import xarray as xr
 from bayeslm.data.read import read
 from bayeslm.data.regression import Regression, Tally, tally
 from bayeslm.data.request import Input, Request
+from bayeslm.limits import check_entries
 from bayeslm.messages import NoPosteriorError, warn
 from bayeslm.models.fit import LINEAR, fit, fit_linear
 from bayeslm.numerics.linalg import Array
@@ -129,6 +130,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
         names = list(getattr(self, "feature_names_in_", (f"x{i}" for i in range(X.shape[1]))))
         # A matrix from a formula may have a column of that name already.
         names = ["Intercept", *(name + "_" * (name == "Intercept") for name in names)]
+        check_entries(2.0 * X.shape[0] * len(names), "the features", "use fewer rows or features")
         dense = X if isinstance(X, np.ndarray) else X.toarray()
         return pd.DataFrame(np.insert(dense, 0, 1.0, axis=1), columns=names, copy=False)
 

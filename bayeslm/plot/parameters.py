@@ -10,6 +10,7 @@ import xarray as xr
 
 from bayeslm.conjugate.marginals import Marginals
 from bayeslm.data.arguments import positions, term_names
+from bayeslm.limits import check_entries
 from bayeslm.messages import listing
 from bayeslm.numerics.linalg import Array
 from bayeslm.plot.common import (
@@ -88,6 +89,7 @@ def coefficients(
         if not rows or not _range(values) > 2 * _range(values[:, rows]):
             rows = list(range(len(names)))
     names, values = [names[i] for i in rows], values[:, rows]
+    check_entries(75 * values.size, "drawing so many intervals", "select fewer regressions")
     what = "Coefficient"
     if len(labels) > max(len(COLOURS), len(names)):
         labels, names, values = names, labels, values.swapaxes(0, 1)

@@ -10,12 +10,12 @@ import numpy as np
 import xarray as xr
 
 from bayeslm.data.grid import with_weights
-from bayeslm.data.labels import Batch, Dims, group_dims, plain_index, plain_name
+from bayeslm.data.labels import Batch, Dims, plain_index, plain_name
 from bayeslm.data.lazy import computed, cuts_for, is_dask, is_lazy, map_cells, stand_in
 from bayeslm.data.request import Input
 from bayeslm.data.table import Table
-from bayeslm.messages import listing
 from bayeslm.results.result import GRID_SIZE, Result, unpack
+from bayeslm.results.rows import cell_names, covering
 
 Arguments = ParamSpec("Arguments")
 
@@ -57,9 +57,8 @@ def _lazily(
         new = _unread_as_zeros(options.pop("new"), needed)
         if isinstance(options.get("weights"), xr.DataArray):
             new, options["weights"] = with_weights(new, options["weights"], None)
-        dims = zip(group_dims(list(new.dims)), new.dims, strict=True)
-        own_names = {dim: own for dim, own in dims if dim in cells and own != dim}
-        parts.append(_covering(new.rename(_reversed(own_names)), result.batch, cells))
+        own_names = {dim: own for dim, own in cell_names(new, cells).items() if own != dim}
+        parts.append(covering(new, Batch.of(result.source, cells)))
     elif is_dask(new) or hasattr(new, "collect"):  # once, and not again for each block
         options["new"] = Table(new).only(needed).data if needed else new
     held = [post.variables["coef"], *(v for part in parts[1:] for v in part.variables.values())]
@@ -126,21 +125,6 @@ def _unread_as_zeros(new: xr.Dataset, needed: list[str]) -> xr.Dataset:
     keys = set(map(Table(new).key, needed))
     unread = [key for key in new.data_vars if new.variables[key].chunks and key not in keys]
     return new.assign({key: xr.zeros_like(new.variables[key], bool) for key in unread})
-
-
-def _covering(new: xr.Dataset, batch: Batch, cells: Dims) -> xr.Dataset:
-    """The new data's part for these cells, in their order."""
-    for dim in new.sizes.keys() & set(cells):
-        labels, own = batch.labels[dim], plain_index(new.get_index(dim))
-        by_label = dim in new.indexes and dim in (batch.coords or ()) and not own.equals(labels)
-        if by_label and own.is_unique:
-            places = own.get_indexer(labels)
-            new = new.isel({dim: places[places >= 0]})
-        if new.sizes[dim] != len(labels) or (by_label and not own.is_unique):
-            raise ValueError(
-                f"the new data must cover the posterior's cells along {listing(batch.dims)}"
-            )
-    return new
 
 
 def _coords(

@@ -18,7 +18,7 @@ from bayeslm.conjugate.update import Scale
 from bayeslm.data.labels import Dims
 from bayeslm.numerics.linalg import Array
 from bayeslm.results.dataset import COEF, Variables
-from bayeslm.results.pack import Fitted, conjugate_variables, read_conjugate, scalars
+from bayeslm.results.pack import Fitted, conjugate_variables, law_variables, read_conjugate, scalars
 from bayeslm.results.result import Result
 
 NODES: Dims = ("node_axis",)
@@ -55,15 +55,11 @@ def with_settings(
 def summed_up(mixture: Mixture, law: Conjugate, batch: Dims = ()) -> Variables:
     """The variables of a ``law`` that stands for a mixture, with the mixture's own moments."""
     marginals = mixture.linear(None)
-    se = marginals.sd()
-    if (heavy := ~np.isfinite(se) & ~np.isnan(marginals.estimate)).any():
+    centre, se = marginals.estimate, marginals.sd()
+    if (heavy := ~np.isfinite(se) & ~np.isnan(centre)).any():
         parts = (np.broadcast_to(a, (*se.shape, a.shape[-1]))[heavy] for a in marginals[:4])
         se[heavy] = StudentMixture._make([*parts, *marginals[4:]]).describe(0.95)["se"]
-    return conjugate_variables(law, batch) | {
-        "coef": (batch + COEF, marginals.estimate),
-        "se": (batch + COEF, se),
-        "sigma_hat": ((*batch, "response"), mixture.sigma_hat),
-    }
+    return law_variables(law, centre, se, mixture.sigma_hat, batch)
 
 
 def mixture_variables(mixture: Mixture, batch: Dims = ()) -> Variables:
@@ -92,9 +88,9 @@ def fitted_path(
 
     It must start from the line's median. A ``brief`` one with the same marginals saves time.
     """
-    z = line.nodes - line.median
-    scale, shape = path.scale, line.median.shape
-    numbers = [np.broadcast_to(getattr(scale, name), shape) for name in _SCALE]
+    scale, median = path.scale, line.median
+    z = line.nodes - median
+    numbers = [np.broadcast_to(getattr(scale, name), median.shape) for name in _SCALE]
     variables = summed_up(Mixture((brief or path).at(z), line.weight), path.law, batch) | {
         "path_coef": (batch + COEF, path.law.coef),
         "path_share": ((*batch, "coef_axis"), path.share),
@@ -103,7 +99,7 @@ def fitted_path(
         "node_z": (batch + NODES, np.moveaxis(z, 0, -1)),
         "node_weight": (batch + NODES, np.moveaxis(line.weight, 0, -1)),
     }
-    values = scale.value(np.moveaxis(line.quantiles, -1, 0) - line.median)
+    values = scale.value(np.moveaxis(line.quantiles, -1, 0) - median)
     table = {scale.name: np.sort(np.moveaxis(values, 0, -1))}
     fitted = Fitted(
         variables, propriety, options={"scale": scale.name, "scaled_rows": scale.n_rows}

@@ -115,10 +115,17 @@ def evidence_variables(data: Regression, log_evidence: Array | float | None) -> 
 
 def conjugate_variables(law: Conjugate, batch: Dims = ()) -> Variables:
     """One conjugate law, with the ``se`` and ``sigma_hat`` that are there for the user."""
+    return law_variables(law, law.coef, law.linear(None).se, law.sigma_hat, batch)
+
+
+def law_variables(
+    law: Conjugate, coef: Array, se: Array, sigma_hat: Array, batch: Dims
+) -> Variables:
+    """The same, with those and the centre given."""
     return {
-        "coef": (batch + COEF, law.coef),
-        "se": (batch + COEF, law.linear(None).se),
-        "sigma_hat": ((*batch, "response"), law.sigma_hat),
+        "coef": (batch + COEF, coef),
+        "se": (batch + COEF, se),
+        "sigma_hat": ((*batch, "response"), sigma_hat),
         "df": (batch, law.df),
         "coef_root": (batch + _LAW["coef_root"], law.root),
         "noise_root": (batch + _LAW["noise_root"], law.noise_root),

@@ -1,5 +1,6 @@
 """Any result, read back: its labels, its record, and the kind that knows the rest."""
 
+import math
 import zlib
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -17,6 +18,7 @@ from bayeslm.data.arguments import positions, term_names
 from bayeslm.data.labels import Batch, Dims, group_dims, plain_name, row_coords
 from bayeslm.data.regression import Regression
 from bayeslm.data.request import Input, Precedent, Request
+from bayeslm.limits import check_entries
 from bayeslm.messages import listing, shown
 from bayeslm.numerics.linalg import Array
 from bayeslm.results.dataset import COEF, DRAWS, Variables, build
@@ -221,12 +223,16 @@ class Result:
         """The same for any kind."""
         if not self.batch.dims:
             return work(self) if rows is None else work(self, rows)
-        parts = [
-            Part(tuple(one.place.values()), work(one) if own is None else work(one, own), where)
-            for one, own, where in self.singles(rows)
-        ]
+        parts: list[Part] = []
+        own_rows = rows is not None and rows.cell is not None
+        for one, own, where in self.singles(rows):
+            variables = work(one) if own is None else work(one, own)
+            if not parts and rows is None:  # rows were counted as they were read
+                size = 2 * sum(a.size for _, a in variables.values()) * math.prod(self.batch.shape)
+                check_entries(size, "the answers", "select fewer regressions")
+            parts.append(Part(tuple(one.place.values()), variables, where))
         sizes: dict[Hashable, int] = {"obs": len(rows.index)} if rows else {}
-        return stack(parts, self.batch, sizes, rows is not None and rows.cell is not None)
+        return stack(parts, self.batch, sizes, own_rows)
 
     def singles(
         self, rows: Regression | None

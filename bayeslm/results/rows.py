@@ -1,10 +1,9 @@
 """Rows of data set beside a result, for predicting or checking."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 from scipy import sparse
 
@@ -13,7 +12,7 @@ from bayeslm.conjugate.marginals import Columns
 from bayeslm.conjugate.posterior import Basis, Posterior
 from bayeslm.data.grid import Grid, with_weights
 from bayeslm.data.groups import VALUES
-from bayeslm.data.labels import Dims, group_dims, plain_index
+from bayeslm.data.labels import Batch, Dims, group_dims, plain_index
 from bayeslm.data.layout import Layout
 from bayeslm.data.read import read_rows
 from bayeslm.data.regression import Regression, stored_checksum
@@ -81,8 +80,7 @@ def new_rows(
     )
     reader = read_beside if design else result.kind.rows or read_beside
     rows = reader(result, data, request).with_errors(se)
-    size = len(rows.index) * np.prod(result.batch.shape if rows.cell is None else (), dtype=float)
-    check_entries(4 * size * len(result.responses), "the predictions", "use fewer rows or cells")
+    _check_size(result, rows, observed)
     X, Y = (a.astype(float, copy=False) for a in (rows.X, rows.Y))
     if not rows.used.all():
         Y = np.where(rows.used[..., None], Y, np.nan)
@@ -91,6 +89,17 @@ def new_rows(
             X = X * np.where(rows.used, 1.0, np.nan)[:, None]
             X = sparse.csr_array(X) if sparse.issparse(X) else X
     return replace(rows, X=X, Y=Y, layout=Layout.of(data, rows.index))
+
+
+def _check_size(result: Result, rows: Regression, observed: bool) -> None:
+    """Refuse rows that would not fit beside their answers and, if ``observed``, their checks."""
+    answers = len(rows.index) * np.prod(
+        result.batch.shape if rows.cell is None else (), dtype=float
+    )
+    copies = 1 + observed if rows.used.all() else 3
+    held = rows.X.size * (2 if sparse.issparse(rows.X) else 1)  # with the entries' places
+    count = copies * held + (14 if observed else 10) * answers * len(result.responses)
+    check_entries(count, "the rows and their answers", "use fewer rows, cells or responses")
 
 
 def fitted_rows(result: Result, data: Input, weights: Input) -> Regression:
@@ -135,10 +144,8 @@ def read_beside(result: Result, data: Input, request: Request) -> Regression:
     if design.formula is None:
         return _arrays(design, data, request)
     if isinstance(data, xr.Dataset) and result.record.by != [VALUES]:
-        dims = zip(data.dims, group_dims(list(data.dims)), strict=True)
-        if cells := {own: dim for own, dim in dims if dim in result.batch.dims}:
-            data = data.rename({own: dim for own, dim in cells.items() if own != dim})
-            return _on_grid(result, design, data, request)
+        if cell_names(data, result.batch.dims):
+            return _on_grid(result, design, covering(data, result.batch), request)
     columns = dict(zip(group_dims(result.record.by), result.record.by, strict=True))
     by = [columns.get(dim) for dim in result.batch.dims]
     if by and all(name is not None and name in Table(data) for name in by):
@@ -168,6 +175,29 @@ def _arrays(design: Design, data: Input, request: Request) -> Regression:
     return rows
 
 
+def cell_names(data: xr.Dataset, cells: Dims) -> dict[Hashable, Hashable]:
+    """For each of a result's dims ``cells`` that the data have, their own name for it."""
+    names = zip(group_dims(list(data.dims)), data.dims, strict=True)
+    return {dim: own for dim, own in names if dim in cells}
+
+
+def covering(data: xr.Dataset, batch: Batch) -> xr.Dataset:
+    """The data's part for these cells, in their order and under the names of their dims."""
+    names = cell_names(data, batch.dims)
+    data = data.rename({own: dim for dim, own in names.items() if own != dim})
+    for dim in names:
+        labels, own = batch.labels[dim], plain_index(data.get_index(dim))
+        by_label = dim in data.indexes and dim in (batch.coords or ()) and not own.equals(labels)
+        if by_label and own.is_unique:
+            places = own.get_indexer(labels)  # sel would take boolean labels for a mask
+            data = data.isel({dim: places[places >= 0]})
+        if data.sizes[dim] != len(labels) or (by_label and not own.is_unique):
+            raise ValueError(
+                f"the new data must cover the posterior's cells along {listing(batch.dims)}"
+            )
+    return data
+
+
 def _on_grid(result: Result, design: Design, data: xr.Dataset, request: Request) -> Regression:
     """Variables that run over the cells' own dims, and over one more for the rows."""
     table = Table(data)
@@ -183,16 +213,7 @@ def _on_grid(result: Result, design: Design, data: xr.Dataset, request: Request)
     dim = str(others.pop()) if others else "obs"
     data = data if dim in data.dims else data.expand_dims(dim)
     data, weights = with_weights(data, request.weights, dim)
-    try:
-        for each in data.indexes.keys() & request.precedent.groups.keys():
-            # By position, since sel takes boolean labels for a mask.
-            places = plain_index(data.indexes[each]).get_indexer(batch.labels[each])
-            data = data.isel({each: places[places >= 0]})
-        data = data.assign({"(cells)": (batch.dims, np.empty(batch.shape))})
-    except (ValueError, pd.errors.InvalidIndexError):
-        raise ValueError(
-            f"the new data must cover the posterior's cells along {listing(batch.dims)}"
-        ) from None
+    data = data.assign({"(cells)": (batch.dims, np.empty(batch.shape))})
     return Grid(data, design, batch.dims, replace(request, dim=dim, weights=weights)).read()
 
 
@@ -222,11 +243,19 @@ def _mixed(mix: Sparse, X: Array) -> Array:
 
 
 def with_offset(columns: Columns, rows: Regression) -> Columns:
-    """Columns (..., n, q) that describe or draw the rows' values, with any offset put back."""
+    """Columns (..., n, q) that describe the rows' values, with any offset put back."""
     if rows.offset is None:
         return columns
-    moved = ("estimate", "lower", "upper", "predicted")
+    moved = ("estimate", "lower", "upper")
     return {name: a + rows.offset if name in moved else a for name, a in columns.items()}
+
+
+def among_all(columns: Columns, rows: Regression) -> Columns:
+    """Columns (n, q) of one regression's used rows, with NaN put in for its other ``rows``."""
+    if rows.used.all():
+        return columns
+    places = rows.used.cumsum() - 1
+    return {name: np.where(rows.used[:, None], a[places], np.nan) for name, a in columns.items()}
 
 
 def row_dims(result: Result, rows: Regression) -> Dims:
@@ -235,19 +264,12 @@ def row_dims(result: Result, rows: Regression) -> Dims:
 
 
 def map_rows(
-    work: Callable[..., Columns],
-    posterior: Posterior,
-    basis: Basis,
-    rows: Regression,
-    split: bool = True,
+    work: Callable[..., Columns], posterior: Posterior, basis: Basis, rows: Regression
 ) -> Columns:
-    """Arrays (..., n, q or 1) from ``work(posterior, basis, Y)``, on blocks that fit in memory.
-
-    Unless the rows may be ``split``, those of one regression stay together.
-    """
+    """Arrays (..., n, q or 1) from ``work(posterior, basis, Y)``, on blocks that fit in memory."""
     n = len(rows.index)
     cell = rows.cell
-    if cell is None and (posterior.components == 1 or not split):
+    if cell is None and posterior.components == 1:
         return work(posterior, basis, rows.Y)
 
     def shared(part: slice) -> Columns:
@@ -259,9 +281,10 @@ def map_rows(
         columns = work(law, basis.indexed(lambda a: a[part, None]), rows.Y[part, None])
         return {name: values[..., 0, :] for name, values in columns.items()}
 
-    k = rows.X.shape[-1] + len(rows.design.responses)
+    q = len(rows.design.responses)
+    k, laws = rows.X.shape[-1] + q, posterior.components * q
     if cell is None:
-        parts = in_threads(shared, blocks(n, 4 * BLOCK // (posterior.components * posterior.cells)))
+        parts = in_threads(shared, blocks(n, 4 * BLOCK // (laws * posterior.cells)))
     else:
-        parts = list(map(own, blocks(n, 16 * BLOCK // (k * max(k, posterior.components)))))
+        parts = list(map(own, blocks(n, 16 * BLOCK // (k * max(k, laws)))))
     return {name: np.concatenate([part[name] for part in parts], -2) for name in parts[0]}

@@ -1,6 +1,7 @@
 """The data as they would be with some columns set, for each combination of values."""
 
 import itertools
+import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -18,7 +19,7 @@ from bayeslm.messages import shown, suggestion
 from bayeslm.numerics.linalg import Array
 from bayeslm.results.predictors import array_frame, factors_in, levels_in, predictor_frame, short
 from bayeslm.results.result import Result
-from bayeslm.results.rows import new_rows
+from bayeslm.results.rows import cell_names, covering, new_rows
 
 _MOST_VALUES = 50  # of a numeric column in by=
 _CELL = "(cell)"
@@ -56,9 +57,9 @@ def own_rows(result: Result, data: Input, frame: pd.DataFrame) -> Rows:
     """The regressions of a batch share all the rows, unless the data say whose each is."""
     batch, cell = result.batch, None
     count = int(np.prod(batch.shape))
-    if isinstance(data, xr.Dataset) and set(batch.dims) & set(data.dims):
+    if isinstance(data, xr.Dataset) and cell_names(data, batch.dims):
+        data = covering(data, batch)
         if {dim for name in frame for dim in data[Table(data).key(name)].dims} & set(batch.dims):
-            data = data.sel({dim: batch.labels[dim] for dim in batch.dims if dim in data.indexes})
             data = data.assign({_CELL: (batch.dims, np.arange(count).reshape(batch.shape))})
             frame = predictor_frame(result.record.design, data, [*frame, _CELL])
             cell = frame.pop(_CELL).to_numpy()
@@ -155,7 +156,7 @@ class Scenarios:
         share.sum_duplicates()
         return rest, share
 
-    def pairs(self, by: Input, sign: str) -> tuple[list[str], Array]:
+    def pairs(self, by: Input, sign: str) -> tuple[list[str], Sparse]:
         """Each difference between the levels of ``by``, or else of the whole grid; and its name."""
         names = group_names(by) or list(self.gridded)
         levels = [
@@ -167,10 +168,11 @@ class Scenarios:
                 "pairs=True needs by= with two levels or more, or several values in at="
             )
         first, second = np.triu_indices(len(levels), 1)
-        identity = np.eye(len(levels))
+        identity = sparse.eye_array(len(levels), format="csr")
         differences = identity[first] - identity[second]
         labels = [f"{levels[i]} {sign} {levels[j]}" for i, j in zip(first, second, strict=True)]
-        return labels, np.kron(differences, np.eye(int(np.prod(self.shape)) // len(levels)))
+        others = sparse.eye_array(math.prod(self.shape) // len(levels))
+        return labels, sparse.kron(differences, others, "csc")
 
 
 def _compact(values: list[Hashable]) -> Input:

@@ -10,6 +10,7 @@ from bayeslm.formula.parse import term_name
 from bayeslm.numerics.linalg import Array, norms, square_root, squares
 from bayeslm.results.dataset import Variables
 from bayeslm.results.result import Result, unpack
+from bayeslm.results.sizes import check_each, checked_draws
 
 _DRAWS = 20_000
 
@@ -32,7 +33,8 @@ def anova(post: xr.Dataset) -> xr.Dataset:
         Over ``predictor``: its count of coefficients ``df``; ``statistic``, the squared distance
         of zero in standard errors, over ``df``; and ``tail``, the posterior mass beyond the
         ellipsoid through zero. Under the flat prior these are the classical F and its p-value.
-        If the posterior is not a t, the last two come from seeded draws.
+        If the posterior is not a t, its covariance takes the scale's place, and ``tail`` comes
+        from seeded draws.
 
     Examples
     --------
@@ -46,18 +48,17 @@ def anova(post: xr.Dataset) -> xr.Dataset:
     species:sex   2       2.28   0.1
     """
     result = unpack(post).latest().whole("judge its terms", responses=False, together=False)
+    check_each(result, 6 * len(result.terms) ** 2 * len(result.responses), "judging the terms")
     tests = _tests(result.record.design)
     sizes = np.array([len(own) for own, _ in tests.values()], int)
 
     def work(one: Result) -> Variables:
         law = one.posterior
         centre, root, _ = law.ellipsoid(0.5)
-        exact = isinstance(law, Conjugate)
-        if not exact:
-            count = min(_DRAWS, max(10**8 // centre.size, 1000))
-            apart = np.moveaxis(
-                law.draw((1, count), np.random.default_rng(0)).coef[0] - centre, (0, -1), (-1, -3)
-            )
+        if not isinstance(law, Conjugate):
+            count = min(_DRAWS, max(2 * 10**6 // centre.size, _DRAWS // 10))
+            draws = checked_draws(one, (1, count), np.random.default_rng(0))
+            apart = np.moveaxis(draws.coef[0] - centre, (0, -1), (-1, -3)).copy()
         statistic, tail = np.empty((2, *centre.shape[:-2], len(tests), centre.shape[-1]))
         for i, (own, containing) in enumerate(tests.values()):
             # Whitened after the terms that contain it, it is independent of them.
@@ -68,14 +69,15 @@ def anova(post: xr.Dataset) -> xr.Dataset:
             if isinstance(law, Conjugate):
                 tail[..., i, :] = special.fdtrc(r, law.df[..., None], distance / r)
             else:
-                beyond = squares((whiten @ apart[..., columns, :]).mT) >= distance[..., None] * (
-                    1 - 1e-9
-                )
+                drawn = squares((whiten @ apart[..., columns, :]).mT)
+                beyond = drawn >= distance[..., None] * (1 - 1e-9)
                 tail[..., i, :] = np.where(np.isnan(distance), np.nan, beyond.mean(-1))
         return one.over(("predictor", "response"), {"statistic": statistic, "tail": tail})
 
     variables: Variables = {"df": (("predictor",), sizes)}
-    return result.labelled(variables | result.each(work), predictor=tuple(tests))
+    exact = result.kind.batched and isinstance(result.posterior, Conjugate)
+    variables |= result.each(work) if exact else result.one_by_one(work)
+    return result.labelled(variables, predictor=tuple(tests))
 
 
 def _whitener(root: Array) -> Array:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -29,6 +29,7 @@ from bayeslm.results.predictors import factors_in, partners
 from bayeslm.results.result import Result
 from bayeslm.results.rows import basis_of, mixed_basis
 from bayeslm.results.scenarios import Rows, Scenarios, crossed
+from bayeslm.results.sizes import check_each, checked_draws, joint_size, summary_size
 from bayeslm.verbs.summary import tabulate
 
 #: From a frame, the rows to evaluate, and any matrix that takes them back to the frame's.
@@ -54,6 +55,12 @@ def averaged(
     logs = None if back is None else Logs.of(result, back)
     count = math.prod(scenarios.shape)
     each = math.prod(map(len, scenarios.balanced.values()))
+    levels = math.prod(len(scenarios.gridded[n]) for n in group_names(by) or scenarios.gridded)
+    answers = count * (levels - 1) // 2 if pairs else count
+    # Each scenario is a row of a table, and has a weight in every answer that it bears on.
+    width = 3 * (len(scenarios.gridded | scenarios.balanced) + 3)
+    size = width * count * each + 12 * answers * (each + 2 * pairs)
+    check_entries(size, "the combinations of values", "set fewer columns, or fewer values")
     combine = sparse.kron(sparse.eye_array(count), np.full((1, each), 1 / each), "csc")
     grid = {name: np.asarray(plain_index(pd.Index(own))) for name, own in scenarios.gridded.items()}
     labels: dict[str, Input] = dict(
@@ -63,7 +70,7 @@ def averaged(
         if logs and back == "median" and logs.shift.any():
             raise ValueError("after log1p(y), medians have no ratio; use back='mean'")
         names, differences = scenarios.pairs(by, "/" if back == "median" else "-")
-        combine = sparse.csc_array(differences) @ combine
+        combine = differences @ combine
         labels = {
             "contrast": np.array(names),
             **dict([*labels.items()][len(group_names(by) or grid) :]),
@@ -88,6 +95,8 @@ def averaged(
             yield rows, average if values is None else average @ values, onward
 
     def work(one: Result) -> Variables:
+        each = 3 * len(one.terms) + summary_size(one) if linear else 4 * _DRAWS * len(one.responses)
+        check_each(one, answers * each, f"{answers:,} averages", "values")
         if not linear:
             values = _drawn(one, pieces(one), logs)
             columns = (
@@ -96,12 +105,12 @@ def averaged(
                 else tabulate(Sampled(np.moveaxis(values, 0, -1)), prob)
             )
         else:
-            basis = _summed([_basis(one, *piece) for piece in pieces(one)])
+            basis = reduce(_added, (_basis(one, *piece) for piece in pieces(one)))
             if one.batch.dims and data.n_sets > 1:
                 basis = basis.indexed(partial(_by_cell, shape=one.batch.shape))
             columns = tabulate(one.posterior.linear(*basis.mean()), prob)
             if simultaneous:
-                values = joint_draws(one.posterior, basis, columns["se"].size + len(one.terms))
+                values = joint_draws(one.posterior, basis, joint_size(one, columns["se"].size))
         columns = widened(columns, values, prob) if simultaneous else columns
         columns = logs.undone(columns) if logs and back == "median" else columns
         columns = {n: a.reshape(*one.batch.shape, *shape, -1) for n, a in columns.items()}
@@ -186,21 +195,19 @@ def _by_cell(values: Array, shape: tuple[int, ...]) -> Array:
     return np.moveaxis(values.reshape(-1, *shape, values.shape[-1]), 0, -2)
 
 
-def _summed(parts: list[Basis]) -> Basis:
+def _added(a: Basis, b: Basis) -> Basis:
     """Only rows that the coefficients alone decide come in several parts."""
-    first, *others = parts
-    offset = None if first.offset is None else np.asarray(sum(each.mean()[1] for each in parts))
-    return first._replace(A=sum((each.A for each in others), first.A), offset=offset)
+    return a._replace(A=a.A + b.A, offset=None if a.offset is None else a.offset + b.offset)
 
 
 def _drawn(result: Result, pieces: Iterator[Piece], logs: Logs | None) -> Array:
     """Draws (count, answers, q), where the mean is not linear in the coefficients."""
-    rng, posterior = np.random.default_rng(0), result.posterior
-    count = posterior.components if result.kind.binary else _DRAWS
-    draws, total = posterior.draw((count, 1), rng), np.zeros(())
+    rng = np.random.default_rng(0)
+    count = result.posterior.components if result.kind.binary else _DRAWS
+    draws, total = checked_draws(result, (count, 1), rng), np.zeros(())
     for rows, average, onward in pieces:
         basis, mix, found = basis_of(result, rows), onward @ average, []
-        for part in blocks(count, 64 * BLOCK // len(rows.index)):
+        for part in blocks(count, 64 * BLOCK // (len(rows.index) * len(result.responses))):
             some = draws.chains(part)
             mean, variance = some.rows(basis, rng)
             mean += rows.shift

@@ -2,17 +2,17 @@
 
 import numpy as np
 import xarray as xr
+from scipy import sparse
 
-from bayeslm.conjugate.marginals import Columns
-from bayeslm.conjugate.posterior import Basis, Posterior
+from bayeslm.conjugate.posterior import Basis
 from bayeslm.conjugate.together import joint_draws, widened
 from bayeslm.data.combinations import read_combinations
 from bayeslm.data.request import Input
 from bayeslm.messages import number
-from bayeslm.numerics.linalg import Array
 from bayeslm.results.cellwise import cellwise
 from bayeslm.results.dataset import Variables
 from bayeslm.results.result import Result, unpack
+from bayeslm.results.sizes import check_each, joint_size, summary_size
 from bayeslm.verbs.summary import tabulate
 
 
@@ -67,30 +67,18 @@ def contrast(
             raise ValueError("responses cannot add a constant; put it in spec")
         names, across = mixed.names, mixed.weights
 
+    m = len(terms.names)
+
     def work(one: Result) -> Variables:
+        check_each(one, m * (3 * len(one.terms) + summary_size(one)), "the answers", "contrasts")
         law, offset = one.posterior.combine(terms.weights, across), terms.constants[:, None]
         columns = tabulate(law.linear(None, offset), prob)
         if simultaneous:
-            columns = _together(one, law, offset, columns, prob)
+            basis = Basis(sparse.eye_array(m, format="csr"), np.ones(m), offset)
+            size = joint_size(one, columns["se"].size, result.grid_size)
+            columns = widened(columns, joint_draws(law, basis, size), prob)
         return one.over(("contrast", "response"), columns)
 
-    return result.labelled(result.each(work), prob=prob, contrast=terms.names, response=names)
-
-
-def _together(
-    result: Result, law: Posterior, offset: Array, columns: Columns, prob: float
-) -> Columns:
-    """Widened intervals. Each regression has the same seed, so a grid's blocks do not matter."""
-    basis = Basis(np.eye(len(offset)), np.ones(len(offset)), offset)
-    shape = columns["se"].shape
-    size = (result.grid_size if result.batch.dims else 1) * shape[-2] * shape[-1] + len(
-        result.terms
-    )
-    if not result.batch.dims:
-        return widened(columns, joint_draws(law, basis, size), prob)
-    flat = {name: a.reshape(-1, *shape[-2:]).copy() for name, a in columns.items()}
-    for cell in np.flatnonzero(~np.isnan(flat["estimate"]).all((1, 2)))[:, None]:
-        own = {name: a[cell] for name, a in flat.items()}
-        for name, values in widened(own, joint_draws(law.take(cell), basis, size), prob).items():
-            flat[name][cell] = values
-    return {name: a.reshape(shape) for name, a in flat.items()}
+    # Each regression has the same seed, so a grid's blocks do not matter.
+    variables = result.one_by_one(work) if simultaneous else result.each(work)
+    return result.labelled(variables, prob=prob, contrast=terms.names, response=names)

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
-from bayeslm.conjugate.law import Conjugate
 from bayeslm.conjugate.marginals import Columns
 from bayeslm.conjugate.mixture import Mixture
 from bayeslm.conjugate.posterior import Basis, Posterior
@@ -16,7 +15,8 @@ from bayeslm.numerics.centred import centred_rows
 from bayeslm.numerics.linalg import Array, norms
 from bayeslm.results.dataset import COEF, Variables
 from bayeslm.results.result import Result, unpack
-from bayeslm.results.rows import basis_of, fitted_rows, map_rows, other_rows, were_fitted
+from bayeslm.results.rows import among_all, basis_of, fitted_rows, map_rows, other_rows, were_fitted
+from bayeslm.results.sizes import check_each, checked_draws
 
 _DRAWS, _ROWS = 4000, 2000
 
@@ -72,13 +72,7 @@ def diagnosed(post: xr.Dataset, data: Input, weights: Input, prob: float | None)
 
     def work(one: Result, rows: Regression) -> Variables:
         own = rows.complete()  # a cell may not use every row
-        columns = _measures(one, own)
-        if len(own.index) < len(rows.index):
-            places = rows.used.cumsum() - 1
-            columns = {
-                n: np.where(rows.used[:, None], a[places], np.nan) for n, a in columns.items()
-            }
-        variables = one.over(("obs", "response"), columns)
+        variables = one.over(("obs", "response"), among_all(_measures(one, own), rows))
         if prob is None:
             return variables
         levels = np.quantile(_r2(one, own), [0.5, (1 - prob) / 2, (1 + prob) / 2], axis=0)
@@ -95,9 +89,8 @@ def _moments(result: Result, rows: Regression) -> Columns:
     n, p = rows.X.shape
     unit = posterior.linear(np.zeros((1, p)), 0.0, np.ones(1)).variance
     if isinstance(posterior, Mixture) and not basis.by_node and unit.size == 1 and n > p**2:
-        # Nodes with roots of their own take a pass each. One law has the same two moments.
-        if type(posterior.nodes) is Conjugate:
-            posterior = replace(posterior.collapsed(), coef=posterior.linear(None).estimate)
+        # Each node would take a pass over the rows, and one law has the same two moments.
+        posterior = replace(posterior.collapsed(), coef=posterior.linear(None).estimate)
 
     def moments(posterior: Posterior, basis: Basis, Y: Array) -> Columns:
         mean = posterior.predict(basis, False)
@@ -138,24 +131,24 @@ def _check_scatter(
     """A flat fit keeps no fingerprint of its rows, but their residuals must give its sigma."""
     (n, p), q = rows.X.shape, residual.shape[1]
     if result.record.model == "linear" and df == n - p - q + 1 and scale.all():
-        rounding = 1e-13 * abs(rows.X) @ abs(result.read("coef", COEF))
-        found, slack = (norms((each / scale).T) for each in (residual, rounding))
-        if (abs(found - df**0.5) > 1e-3 + slack).any():
-            raise other_rows(result)
+        gap = abs(norms((residual / scale).T) - df**0.5) - 1e-3
+        if (gap > 0).any():
+            rounding = 1e-13 * abs(rows.X) @ abs(result.read("coef", COEF))
+            if (gap > norms((rounding / scale).T)).any():
+                raise other_rows(result)
 
 
 def _r2(result: Result, rows: Regression) -> Array:
     """Draws (count, q). Rows count by their weights, so that the noise is sigma's."""
     rng, n = np.random.default_rng(0), len(rows.index)
-    draws = result.posterior.draw((1, _DRAWS), rng)
+    draws = checked_draws(result, (1, _DRAWS), rng)
     if result.kind.basis is None:  # a few rows then have the same scatter as all
         few = centred_rows(rows.X, np.zeros((n, 1)), rows.weights)[:, : rows.X.shape[1]]
-        explained, noise = (
-            (np.tensordot(few, draws.coef, (1, -2)) ** 2).sum(0) / max(n - 1, 1),
-            np.ones(1),
-        )
+        explained = (np.tensordot(few, draws.coef, (1, -2)) ** 2).sum(0) / max(n - 1, 1)
+        noise = np.ones(1)
     else:
         rows = rows.take(np.sort(rng.permutation(n)[:_ROWS]))
+        check_each(result, 3 * _DRAWS * rows.Y.size, "the draws of R²")
         mean, variance = draws.rows(basis_of(result, rows), rng)
         mean -= np.average(mean, -2, rows.w, keepdims=True)
         explained = rows.w @ mean**2 / max(len(rows.w) - 1, 1)

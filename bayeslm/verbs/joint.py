@@ -1,10 +1,12 @@
 """The coefficients' joint law: covariance, density and credible regions."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 import xarray as xr
 
+from bayeslm.conjugate.mixture import Mixture
 from bayeslm.data.arguments import lined_up, positions
 from bayeslm.data.request import Input
 from bayeslm.messages import listing, number
@@ -12,6 +14,7 @@ from bayeslm.numerics.linalg import Array
 from bayeslm.numerics.threads import BLOCK, blocks, in_threads
 from bayeslm.results.dataset import COEF, Variables
 from bayeslm.results.result import Result, unpack
+from bayeslm.results.sizes import check_each, summary_size
 
 
 def covariance(post: xr.Dataset) -> xr.DataArray:
@@ -39,9 +42,14 @@ def covariance(post: xr.Dataset) -> xr.DataArray:
     -0.205
     """
     result = unpack(post)
-    dims = (*COEF, "term2", "response2")
-    variables = result.each(lambda one: one.over(dims, {"covariance": one.posterior.covariance()}))
-    return result.labelled(variables)["covariance"]
+    p, q = len(result.terms), len(result.responses)
+
+    def work(one: Result) -> Variables:
+        copies = 4 if isinstance(one.posterior, Mixture) else 2
+        check_each(one, copies * (p * q) ** 2 + p * summary_size(one) / 2, "the covariance")
+        return one.over((*COEF, "term2", "response2"), {"covariance": one.posterior.covariance()})
+
+    return result.labelled(result.each(work))["covariance"]
 
 
 def logpdf(post: xr.Dataset, coef: Input) -> xr.DataArray:
@@ -72,7 +80,12 @@ def logpdf(post: xr.Dataset, coef: Input) -> xr.DataArray:
     points = _points(result, coef)
     outer = [dim for dim in points.dims if dim not in (*result.batch.dims, *COEF)]
 
+    count, p = math.prod(points.sizes[dim] for dim in outer), len(result.terms)
+    check_each(result, (3 * p * len(result.responses) + 2) * count, "the densities", "points")
+
     def work(one: Result) -> Variables:
+        if isinstance(one.posterior, Mixture):
+            check_each(one, 4 * one.posterior.components * p**2, "the density at every node")
         dims = (*outer, *one.batch.dims)
         own = points.variable.isel(one.place, missing_dims="ignore").set_dims((*dims, *COEF))
         return {"log_density": (dims, one.posterior.log_density(own.values))}
@@ -116,8 +129,8 @@ def region(
 
     It is the set of ``b`` with ``(b - centre)' shape^-1 (b - centre) <= radius**2``.
     With several responses there is one region for each. For a t law it is the smallest
-    region of its probability. For any other it takes the shape of the covariance of draws,
-    and holds that share of them.
+    region of its probability. For any other it takes the shape of the covariance,
+    and holds that share of draws.
 
     Parameters
     ----------
@@ -145,6 +158,7 @@ def region(
     prob = number("prob", prob, 0, 1)
     result = unpack(post)
     names = result.terms if terms is None else result.columns_of(terms)
+    check_each(result, 5 * len(names) * len(result.terms) * len(result.responses), "the region")
     picks = np.equal.outer(positions(names, result.terms, "terms"), range(len(result.terms)))
 
     def work(one: Result) -> Variables:

@@ -10,7 +10,15 @@ from bayeslm.messages import counted, listing, warn
 from bayeslm.numerics.linalg import Array
 from bayeslm.results.dataset import COEF, DRAWS, Variables
 from bayeslm.results.result import Result, unpack
-from bayeslm.results.rows import basis_of, fitted_rows, map_rows, other_rows, row_dims, were_fitted
+from bayeslm.results.rows import (
+    among_all,
+    basis_of,
+    fitted_rows,
+    map_rows,
+    other_rows,
+    row_dims,
+    were_fitted,
+)
 
 
 def loo(post: xr.Dataset, data: Input, *, weights: Input = None) -> xr.Dataset:
@@ -92,9 +100,7 @@ def _held_out(result: Result, rows: Regression) -> Variables:
     else:
         posterior = result.posterior
         scores = map_rows(type(posterior).leave_one_out, posterior, basis_of(result, own), own)
-    if len(own.index) < len(rows.index):
-        places = rows.used.cumsum() - 1
-        scores = {n: np.where(rows.used[:, None], a[places], np.nan) for n, a in scores.items()}
+    scores = scores if own is rows else among_all(scores, rows)
     dims = row_dims(result, rows)
     variables = {name: (dims, values[..., 0]) for name, values in scores.items()}
     return variables | {"pit": ((*dims, "response"), scores["pit"])}

@@ -17,6 +17,7 @@ from bayeslm.results.dataset import Variables
 from bayeslm.results.logs import Back, Logs, medians
 from bayeslm.results.result import Result, unpack
 from bayeslm.results.rows import basis_of, map_rows, new_rows, row_dims, with_offset
+from bayeslm.results.sizes import checked_draws
 
 
 @cellwise
@@ -98,8 +99,8 @@ def predict(
 def _lognormal(result: Result, rows: Regression, logs: Logs, prob: float) -> Columns:
     """The posterior of each row's mean in y's units."""
     rng, parts = np.random.default_rng(0), []
-    draws = result.posterior.draw((1, 20_000 if len(rows.index) < 1000 else 4000), rng)
-    for part in blocks(len(rows.index), 500):
+    draws = checked_draws(result, (1, 20_000 if len(rows.index) < 1000 else 4000), rng)
+    for part in blocks(len(rows.index), 500 // len(result.responses)):
         own = rows.take(np.arange(len(rows.index))[part])
         mean, variance = draws.rows(basis_of(result, own), rng)
         parts.append(medians(logs.means(draws, mean + own.shift, variance)[0], prob))

@@ -8,6 +8,7 @@ from bayeslm.conjugate.path import anchored
 from bayeslm.data.arguments import lined_up
 from bayeslm.data.read import read
 from bayeslm.data.request import Input, Request
+from bayeslm.limits import check_entries
 from bayeslm.messages import warn
 from bayeslm.models.existence import checked_update
 from bayeslm.priors.shrinking import Ridge, wide_ridge
@@ -60,6 +61,7 @@ def ridge_path(
         grid = np.ravel(lined_up(penalties, "penalties"))
     if not grid.size or (grid <= 0).any():
         raise ValueError("penalties must be positive")
+    check_entries(3.2 * grid.size * len(data.design.terms), "the path", "give fewer penalties")
     z = np.log(grid) - path.scale.at
     evidence = anchor + path.log_evidence(z)
     slopes = ((1 - path.share**2) / path.precision(z))[:, : path.scale.n_rows].sum(1)

@@ -6,8 +6,9 @@ import xarray as xr
 from bayeslm.conjugate.marginals import Columns, Marginals, Sampled
 from bayeslm.messages import listing, number
 from bayeslm.results.cellwise import cellwise
-from bayeslm.results.dataset import COEF, DRAWS
-from bayeslm.results.result import unpack
+from bayeslm.results.dataset import COEF, DRAWS, Variables
+from bayeslm.results.result import Result, unpack
+from bayeslm.results.sizes import check_each, summary_size
 
 
 @cellwise
@@ -54,7 +55,12 @@ def summary(post: xr.Dataset | xr.DataArray, *, prob: float = 0.95) -> xr.Datase
             "draws.coef"
         )
     result = unpack(post)
-    variables = result.each(lambda one: one.over(COEF, tabulate(one.posterior.linear(None), prob)))
+
+    def work(one: Result) -> Variables:
+        check_each(one, len(one.terms) * summary_size(one), "the summary")
+        return one.over(COEF, tabulate(one.posterior.linear(None), prob))
+
+    variables = result.each(work)
     if "r_hat" in post.variables:
         variables |= result.over(COEF, {n: result.read(n, COEF).copy() for n in ("r_hat", "ess")})
     return result.labelled(variables, prob=prob)

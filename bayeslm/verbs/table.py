@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from bayeslm.formula.design import Design
+from bayeslm.limits import check_entries
 from bayeslm.messages import number
 from bayeslm.numerics.linalg import square_root, squares
 from bayeslm.results.pack import read_conjugate, total
@@ -80,6 +81,7 @@ def table(post: xr.Dataset | Mapping[Hashable, xr.Dataset], *, prob: float = 0.9
 
 
 def _answers(found: xr.Dataset) -> pd.DataFrame:
+    check_entries(60 * found.estimate.size, "the table", "select fewer answers")
     columns = found[["estimate", "lower", "upper"]].reset_coords(drop=True)
     frame = (columns if columns.dims else columns.expand_dims("row")).to_dataframe()
     cells = [_with_interval(*row)[::2] for row in frame.to_numpy()]

@@ -505,3 +505,21 @@ def test_what_has_no_answer_is_refused():
     }.items():
         with pytest.raises(ValueError, match=words):
             call()
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda grid: (grid.rename(cell="a/b"),) * 2,
+        lambda grid: (
+            grid.assign_coords(cell=[True, False]),
+            grid.assign_coords(cell=[True, False]),
+        ),
+        lambda grid: (grid, grid.assign_coords(cell=[1, 0])),
+    ],
+)
+def test_each_cell_averages_its_own_rows_whatever_its_name_and_labels(form, rng):
+    x, y = rng.normal(size=(2, 2, 30)) + np.array([[0], [5]])
+    fitted, data = form(xr.Dataset({"x": (("cell", "t"), x), "y": (("cell", "t"), y)}))
+    found = blm.means(blm.fit("y ~ x", fitted, dim="t"), data)
+    assert_allclose(found.estimate, y.mean(1))  # least squares passes through the means
