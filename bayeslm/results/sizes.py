@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from bayeslm.conjugate.draws import Draws
+from bayeslm.conjugate.mixture import Mixture
 from bayeslm.limits import check_entries
 from bayeslm.results.result import Result
 
@@ -19,6 +20,15 @@ def summary_size(result: Result) -> int:
     """The numbers that it takes to summarise one quantity, for all a regression's responses."""
     law = result.posterior
     return (2 if isinstance(law, Draws) else 16) * law.components * len(result.responses)
+
+
+def check_ellipsoid(result: Result, terms: int) -> None:
+    """Refuse to shape an ellipsoid for so many terms, from the roots that its posterior has."""
+    law, p = result.posterior, len(result.terms)
+    each = 6 * p
+    if isinstance(law, Mixture) and not result.batch.dims:  # a batch's come a few at a time
+        each += 3 * len(law.nodes.root) * p + 4 * 4000
+    check_each(result, each * terms * len(result.responses), "the terms' joint region")
 
 
 def checked_draws(result: Result, shape: tuple[int, int], rng: np.random.Generator) -> Draws:

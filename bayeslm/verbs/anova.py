@@ -10,7 +10,7 @@ from bayeslm.formula.parse import term_name
 from bayeslm.numerics.linalg import Array, norms, square_root, squares
 from bayeslm.results.dataset import Variables
 from bayeslm.results.result import Result, unpack
-from bayeslm.results.sizes import check_each, checked_draws
+from bayeslm.results.sizes import check_ellipsoid, checked_draws
 
 _DRAWS = 20_000
 
@@ -48,11 +48,11 @@ def anova(post: xr.Dataset) -> xr.Dataset:
     species:sex   2       2.28   0.1
     """
     result = unpack(post).latest().whole("judge its terms", responses=False, together=False)
-    check_each(result, 6 * len(result.terms) ** 2 * len(result.responses), "judging the terms")
     tests = _tests(result.record.design)
     sizes = np.array([len(own) for own, _ in tests.values()], int)
 
     def work(one: Result) -> Variables:
+        check_ellipsoid(one, len(one.terms))
         law = one.posterior
         centre, root, _ = law.ellipsoid(0.5)
         if not isinstance(law, Conjugate):

@@ -14,7 +14,7 @@ from bayeslm.numerics.linalg import Array
 from bayeslm.numerics.threads import BLOCK, blocks, in_threads
 from bayeslm.results.dataset import COEF, Variables
 from bayeslm.results.result import Result, unpack
-from bayeslm.results.sizes import check_each, summary_size
+from bayeslm.results.sizes import check_each, check_ellipsoid, summary_size
 
 
 def covariance(post: xr.Dataset) -> xr.DataArray:
@@ -158,10 +158,10 @@ def region(
     prob = number("prob", prob, 0, 1)
     result = unpack(post)
     names = result.terms if terms is None else result.columns_of(terms)
-    check_each(result, 5 * len(names) * len(result.terms) * len(result.responses), "the region")
     picks = np.equal.outer(positions(names, result.terms, "terms"), range(len(result.terms)))
 
     def work(one: Result) -> Variables:
+        check_ellipsoid(one, len(names))
         centre, root, radius = one.posterior.combine(picks.astype(float)).ellipsoid(prob)
         axes = _semi_axes(root) * radius[..., None, None, None]
         return {

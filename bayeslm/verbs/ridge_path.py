@@ -10,7 +10,7 @@ from bayeslm.data.read import read
 from bayeslm.data.request import Input, Request
 from bayeslm.limits import check_entries
 from bayeslm.messages import warn
-from bayeslm.models.existence import checked_update
+from bayeslm.models.existence import checked_update, noiseless_notes
 from bayeslm.priors.shrinking import Ridge, wide_ridge
 
 
@@ -54,7 +54,7 @@ def ridge_path(
         law, R, notes = checked_update(data, prior)
         prior, R, path, line = anchored(data, prior, law, R)
         anchor = log_evidence(R, prior, data.n_obs, data.tally.log_det_weights)
-    warn(*data.notes, *notes)
+    warn(*data.notes, *notes, *noiseless_notes(data, line))
     if penalties is None:
         grid = path.scale.value(line.median) * np.logspace(-3, 3, 121)
     else:

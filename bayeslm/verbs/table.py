@@ -130,9 +130,7 @@ def _lines(result: Result, prob: float) -> Lines:
         ):
             lines[1, name] = _with_interval(*values)
     if not (result.kind.binary or result.record.options.get("known")):
-        sigma, half = result.posterior.noise(prob), result.posterior.noise(0.5)
-        if sigma["estimate"] < half["lower"]:  # a slight chance of no noise rules a mean precision
-            sigma["estimate"] = result.posterior.noise(1e-6)["lower"]
+        sigma = result.posterior.noise(prob)
         lines[2, "σ"] = _with_interval(*(sigma[n].item() for n in ("estimate", "lower", "upper")))
         if np.isfinite(share := _unexplained(result, sigma["estimate"].item())):
             lines[3, "adjusted R²"] = [f"{1 - share:z.3f}"]

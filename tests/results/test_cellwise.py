@@ -202,7 +202,7 @@ def test_a_saved_grid_opened_in_chunks(grid, tmp_path, chunks, prior):
             assert_same(lazily(lambda name=name: CALLS[name](saved)), CALLS[name](loaded))
 
 
-@pytest.mark.parametrize("model", [m for m in every_kind.MODELS if m != "multilevel"])
+@pytest.mark.parametrize("model", every_kind.MODELS)
 def test_a_grid_of_any_model(model):
     table = every_kind.DATA
     data = xr.Dataset({name: (("site", "i"), [table[name]] * 3) for name in table}).astype(float)

@@ -54,6 +54,10 @@ CASES = {
     "summary of nodes": (lambda: grid(500, prior=blm.Ridge()), lambda post, _: blm.summary(post)),
     "covariance": (lambda: fitted(200, 30, 30), lambda post, _: blm.covariance(post)),
     "region": (lambda: fitted(900, 400), lambda post, _: blm.region(post)),
+    "region of nodes": (
+        lambda: fitted(900, 300, 2, prior=blm.Ridge()),
+        lambda post, _: blm.region(post),
+    ),
     "anova": (lambda: fitted(900, 400), lambda post, _: blm.anova(post)),
     "logpdf": (lambda: grid(2000), lambda post, _: blm.logpdf(post, points(post))),
     "contrast": (lambda: grid(2000), lambda post, _: blm.contrast(post, ["x"] * 40)),

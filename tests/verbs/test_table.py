@@ -138,8 +138,9 @@ def test_every_kinds_table_is_its_summary(model):
 
 def test_sigma_lies_inside_its_interval_where_a_curve_might_pass_through_every_row():
     post = blm.models.gp("y ~ 1", ROWS, over="x")
-    median = blm.sample(post, rng=0).sigma.median().item()
-    assert float(blm.table(post).estimate["σ"]) == pytest.approx(median, abs=0.02)
+    lower, upper = blm.sample(post, rng=0).sigma.quantile([0.25, 0.75])
+    shown = float(blm.table(post).estimate["σ"])
+    assert lower < shown < upper and shown == pytest.approx(post.sigma_hat.item(), abs=0.005)
 
 
 @pytest.mark.parametrize("path", sorted(SAVED.glob("*.nc")), ids=lambda path: path.stem)
