@@ -39,7 +39,7 @@ class Family(NamedTuple):
     climbs: int = 4
     #: Further settings to report, which cost as much as a node.
     measure: Callable[[Array, PriorRows], dict[str, Array]] = lambda z, prior: {}
-    in_noise_units: str = "\0"  # how the names begin of those reported as multiples of sigma
+    in_noise_units: tuple[str, ...] = ()  # how the names begin of those that are multiples of sigma
     #: Whether to take fewer nodes at a sharp peak, and to keep only a few that stand for all.
     thrifty: bool = False
 

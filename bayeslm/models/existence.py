@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayeslm.conjugate.law import Conjugate
-from bayeslm.conjugate.path import sinks
+from bayeslm.conjugate.path import anchored, sinks
 from bayeslm.conjugate.quadrature import Line
 from bayeslm.conjugate.update import PriorRows, update
 from bayeslm.data.labels import Batch
@@ -59,7 +59,10 @@ def noiseless_notes(data: Regression, line: Line) -> list[str]:
 def checked_prior(data: Regression, prior: Prior) -> PriorRows:
     """The prior's rows for a model, once the plain regression is seen to have a posterior."""
     rows = prior.rows(data)
-    refuse_exact_fit(data, checked_update(data, rows)[1])
+    law, R, _ = checked_update(data, rows)
+    refuse_exact_fit(data, R)
+    if rows.scale and (notes := noiseless_notes(data, anchored(data, rows, law, R)[-1])):
+        raise NoPosteriorError(notes[0])
     return rows
 
 

@@ -207,6 +207,8 @@ def test_repeated_rows_that_can_all_be_fitted_are_warned_of_however_they_come(rn
         blm.fit("y ~ .", [rows[:5], rows[5:]], prior=blm.Ridge())
     with pytest.warns(UserWarning, match="exactly in 1 regression, with rows to spare"):
         blm.fit(np.stack([X, X]), np.stack([y, noisy]), prior=blm.Ridge())
+    with pytest.raises(ValueError, match="exactly, with rows to spare"):
+        blm.models.robust(X, y, prior=blm.Ridge())
     assert blm.fit(X, noisy, prior=blm.Ridge()).sigma_hat > 0.01
     assert blm.fit(X, y, prior=blm.Ridge(1.0)).sigma_hat > 0.001
 

@@ -241,7 +241,7 @@ class Multilevel:
             budget=budget,
             climbs=2 if parts.smooths else 1,
             measure=self.edf,
-            in_noise_units="sd(",
+            in_noise_units=("sd(",),
             thrifty=True,
         )
 
