@@ -17,6 +17,7 @@ from bayeslm.formula.design import Design
 from bayeslm.formula.learn import learn
 from bayeslm.formula.parse import Formula, is_multilevel, parse
 from bayeslm.formula.rows import Rows
+from bayeslm.limits import check_entries
 from bayeslm.messages import listing, shown
 from bayeslm.numerics.linalg import Array
 
@@ -115,6 +116,8 @@ def encode(design: Design, table: Table, rows: Rows, request: Request) -> Regres
     design, inputs = read_inputs(design, rows, request)
     index, weights = rows.index, rows.weights
     if rows.keep is not None and request.every_row:
+        if not sparse.issparse(X):  # the complete rows' columns, their X, and that of all rows
+            check_entries(3.0 * len(index) * X.shape[1], "the design matrix", "use fewer rows")
         # In a sparse X any row stands in for one that is not used, which has weight zero.
         X = X[(rows.keep.cumsum() - 1).clip(0)] if sparse.issparse(X) else rows.among_all(X)
         Y = rows.among_all(Y)

@@ -96,6 +96,7 @@ class Grid(NamedTuple):
             data, map(Table(data).key, filter(None, (*names, *outcomes, request.weights)))
         )
         usage = Usage.of(data, formula, request)
+        check_entries(size * self._copies(usage), "the grid", "chunk it with Dask")
 
         def rows_of(names: Sequence[str], copied: bool = False) -> tuple[Rows, tuple[int, ...]]:
             bounded = usage.bounded.issuperset(names)
@@ -144,6 +145,17 @@ class Grid(NamedTuple):
             inputs=inputs,
             times=times,
         ).less(offset)
+
+    def _copies(self, usage: Usage) -> float:
+        """How many numbers a fit holds for each entry of the grid."""
+        data, design, request = self.data, self.design, self.request
+        p, q = len(design.terms), len(design.responses) * (request.responses != "none")
+        predictors = [data.variables[Table(data).key(name)] for name in design.parsed.predictors]
+        varies = any(dim in each.dims for each in predictors for dim in self.batch)
+        # Gaps and weights each take a copy of the rows that are used, and a mask.
+        masks = bool(usage.missing) + bool(request.weights)
+        posteriors = 3 * (p + q) ** 2 / max(data.sizes[request.dim], 1) if q else 0
+        return (1.5 + masks / 2) * p * varies + (1 + masks) * q + 2 * masks + posteriors
 
 
 def with_weights(data: xr.Dataset, weights: Input, dim: Hashable) -> tuple[xr.Dataset, str | None]:

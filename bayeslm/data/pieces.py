@@ -20,10 +20,9 @@ from bayeslm.formula.rows import Gaps
 from bayeslm.limits import MOST_COLUMNS
 from bayeslm.messages import listing, shown
 from bayeslm.numerics.centred import centred_gram
-from bayeslm.numerics.exact import solve_exact
 from bayeslm.numerics.gram import Gram, check_pairs
 from bayeslm.numerics.linalg import Array, norms
-from bayeslm.numerics.solve import compress
+from bayeslm.numerics.solve import compress, merged_triangle
 from bayeslm.numerics.triangle import Triangle
 
 
@@ -179,7 +178,7 @@ class Merged(Regression):
 
     def triangle(self, prior_rows: Array | None = None) -> Triangle:
         """See :class:`Regression`."""
-        return solve_exact(self.gram, len(self.constant), prior_rows)
+        return merged_triangle(self.gram, len(self.constant), prior_rows)
 
     @property
     def tally(self) -> Tally:

@@ -26,6 +26,7 @@ from bayeslm.data.request import Input, Request
 from bayeslm.data.sources import in_chunks
 from bayeslm.data.stamps import read_stamps
 from bayeslm.data.table import Table, is_table
+from bayeslm.limits import check_entries
 from bayeslm.messages import listing, one_of, shown
 from bayeslm.numerics.linalg import Array
 
@@ -112,6 +113,13 @@ def grouped(
     """A regression for each group. Of the rows that ``groups`` cover, it has those ``held``."""
     if not groups:
         return data
+    # The rows are copied into padded stacks. Columns that a formula made count too.
+    copies = 1.2 + (data.design.formula is not None)
+    check_entries(
+        copies * (data.X.size + data.Y.size) + 4 * len(data.Y),
+        "sorting the rows into groups",
+        "fit a few groups at a time, or pass chunks",
+    )
     labels = {name: group.labels for name, group in groups.items()}
     batch = group_batch(labels, request.precedent.groups, data.X.shape[-1] + data.Y.shape[-1])
     cell = places(groups, batch)

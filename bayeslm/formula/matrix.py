@@ -35,12 +35,27 @@ def _factors(design: Design, blocks: list[Block], rows: Rows) -> dict[Node, Arra
     return values
 
 
+def _room(blocks: list[Block], p: int, rows: Rows) -> float:
+    """How many numbers it takes to make ``p`` dense columns, or to solve for them."""
+    # A column of the table is read where it lies, unless rows are left out.
+    made = {
+        part.factor: len(part.names) if part.coding is None else 1
+        for block in blocks
+        for part in block.parts
+        if part.factor.kind != "column" or part.coding is not None or rows.keep is not None
+    }
+    working = 2.5 * max(made.values(), default=0)  # of a spline, as it is evaluated
+    return len(rows) * (p + sum(made.values()) + working) + 12 * p * min(p, len(rows))
+
+
 def _columns(design: Design, blocks: list[Block], p: int, rows: Rows) -> Array:
     n = len(rows)
     coded = [f.text for block in blocks for f in block.term if f.text in design.levels]
     widest = max(coded, key=lambda name: len(design.levels[name]), default=None)
     cause = f"{shown(widest)} has {len(design.levels[widest]):,} levels; " if widest else ""
-    check_entries(n * p, "the design matrix", cause + "use fewer terms or pass chunks")
+    check_entries(
+        _room(blocks, p, rows), "the design matrix", cause + "use fewer terms or pass chunks"
+    )
     out = np.empty((p, n))
     if not n:
         return out.T

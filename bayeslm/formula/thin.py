@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import reduce
 from typing import Literal, TypeAlias
 
@@ -18,6 +18,9 @@ from bayeslm.numerics.linalg import Array
 
 Sparsity: TypeAlias = Literal["never", "if large", "always"]
 
+# Under contr.sum one level fills a row, and so gives every pair of columns an exact product.
+_FULLEST = 2_500
+
 
 def is_thin(design: Design, n: int, when: Sparsity) -> bool:
     """Whether ``n`` rows of the design are better held as a sparse matrix."""
@@ -25,26 +28,31 @@ def is_thin(design: Design, n: int, when: Sparsity) -> bool:
     # Short of this, rounded products of dense columns are as quick as exact ones of sparse.
     large = p > 64 and n > p and n * p**2 > 10**8
     wanted = n > 0 and (when == "always" or when == "if large" and large)
-    return wanted and 0 < 8 * _values_in_a_row(design.blocks) <= p
+    if not wanted:
+        return False
+    usual = _values_in_a_row(design.blocks, lambda _, counts: counts.mean())
+    fullest = _values_in_a_row(design.blocks, lambda _, counts: counts.max())
+    return 0 < 8 * usual <= p and fullest <= _FULLEST
 
 
-def _values_in_a_row(blocks: list[Block]) -> float:
-    """How many of a row's entries are not zero, if every level is as common as another."""
+def _values_in_a_row(blocks: list[Block], pick: Callable[[Node, Array], Array]) -> float:
+    """How many entries are not zero, on average over rows with the levels that are picked."""
 
-    def count(part: Part) -> float:
+    def count(part: Part) -> Array | int:
         if part.coding is None:
             return len(part.names)
-        return float(np.count_nonzero(part.coding) / part.coding.shape[1])
+        return pick(part.factor, np.count_nonzero(part.coding, axis=0))
 
-    return sum(math.prod(map(count, block.parts)) for block in blocks)
+    return sum(float(np.mean(math.prod(map(count, block.parts)))) for block in blocks)
 
 
 def sparse_columns(
     blocks: list[Block], values: Mapping[Node, Array | list[Array]], rows: Rows
 ) -> sparse.csr_array:
     """The blocks' columns, from each factor's codes or its list of numeric columns."""
+    held = len(rows) * _values_in_a_row(blocks, lambda factor, counts: counts[values[factor]])
     # A value and its place, in a block and again in the whole; and the codes.
-    check_entries(6 * len(rows) * _values_in_a_row(blocks), "the design matrix", "pass chunks")
+    check_entries(6 * held, "the design matrix", "pass chunks")
 
     def of_part(part: Part) -> sparse.csr_array:
         if part.coding is None:

@@ -176,13 +176,16 @@ class _Spline:
 
 
 def _merge_counts(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
-    values, which = np.unique(np.append(a[0], b[0]), return_inverse=True)
-    if len(values) > MOST_DISTINCT:
+    values = np.append(a[0], b[0])
+    order = values.argsort(kind="stable")  # which merges two sorted runs in one pass
+    values, counts = values[order], np.append(a[1], b[1])[order]
+    firsts = np.flatnonzero(np.diff(values, prepend=-np.inf))
+    if len(firsts) > MOST_DISTINCT:
         raise ValueError(
             f"placing knots among over {MOST_DISTINCT:,} distinct values needs them all "
             "in memory; give knots=[...] in place of df"
         )
-    return values, np.bincount(which, np.append(a[1], b[1]))
+    return values[firsts], np.add.reduceat(counts, firsts)
 
 
 @dataclass(frozen=True)

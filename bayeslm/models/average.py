@@ -10,6 +10,7 @@ import xarray as xr
 from scipy.linalg import block_diag
 from scipy.special import expit, softmax
 
+from bayeslm import limits
 from bayeslm.conjugate.law import Conjugate
 from bayeslm.conjugate.marginals import StudentMixture
 from bayeslm.conjugate.mixture import Mixture
@@ -20,7 +21,6 @@ from bayeslm.data.regression import Regression
 from bayeslm.data.request import Input, Missing, Request
 from bayeslm.formula.design import Design
 from bayeslm.formula.parse import term_name
-from bayeslm.limits import MOST_AVERAGED, MOST_LISTED
 from bayeslm.messages import (
     NoPosteriorError,
     counted,
@@ -112,7 +112,8 @@ def average(
         ``log_bayes_factor`` against the intercept alone; ``n_models`` and ``n_singular``.
         Sampling adds the Monte Carlo errors ``inclusion_mcse`` and ``coef_mcse``, and counts
         the models met. Means, sds and covariances are those of the whole average. Intervals
-        and draws are those of the mixture, thinned to 4,096 components if it has more.
+        and draws are those of the mixture, thinned to 4,096 components if it has more, or to
+        fewer if its models have over 140 columns.
         The attribute ``model_prior`` names the prior used, as does the record in ``design``.
 
     Examples
@@ -133,9 +134,9 @@ def average(
     data = read(formula, data, Request(weights=weights, missing=missing, by=by, dim=dim))
     one_response(data, "average")
     slopes = np.delete(np.arange(len(data.design.terms)), data.intercept("average"))
-    if not 0 < len(slopes) <= MOST_AVERAGED:
+    if not 0 < len(slopes) <= limits.MOST_AVERAGED:
         raise ValueError(
-            f"average needs from 1 to {MOST_AVERAGED} columns beside the intercept, "
+            f"average needs from 1 to {limits.MOST_AVERAGED} columns beside the intercept, "
             f"and has {len(slopes):,}"
         )
     names, owner, parents = _predictors(data.design, slopes)
@@ -257,7 +258,7 @@ def _explore(
     space: ModelSpace, method: str, draws: int, rng: np.random.Generator, progress: bool
 ) -> Averages:
     free, cost = int((~space.forced).sum()), enumeration_cost(space)
-    if method == "enumerate" and (free > 30 or cost > MOST_LISTED):
+    if method == "enumerate" and (free > 30 or cost > limits.MOST_LISTED):
         raise ValueError(
             f"{free} free terms are too many to enumerate: the limit is 30, or fewer if they "
             "have many columns. Use method='sample', or force some in with include="
@@ -268,7 +269,7 @@ def _explore(
     if (
         not free
         or method == "enumerate"
-        or (method == "auto" and free <= 25 and cost <= MOST_LISTED / 4)
+        or (method == "auto" and free <= 25 and cost <= limits.MOST_LISTED / 4)
     ):
         with ticker(PARTS, "part", progress) as tick:
             return enumerate_models(space, tick)
@@ -319,7 +320,9 @@ def _components(space: ModelSpace, found: Averages) -> tuple[Array, Array, Array
         places.append(place + block.start)
         nodes.append(node)
         weights.append(joint[place, node])
-    picked, weight = thin(np.concatenate(weights), KEPT)
+    # Reading the result takes six times the room of the components' roots.
+    room = limits.MOST_ENTRIES / (6 * (used.shape[1] + 1) * (used.sum(1).max() + 1))
+    picked, weight = thin(np.concatenate(weights), min(KEPT, int(room)))
     shrinkage = expit(space.g.log_g)[np.concatenate(nodes)[picked]]
     return used[np.concatenate(places)[picked]], shrinkage, weight / weight.sum()
 

@@ -90,6 +90,9 @@ def impute(
     def fit_one(data: Regression) -> Fitted:
         data = data.complete()
         gaps = np.isnan(data.Y)
+        (n, p), q = data.X.shape, data.Y.shape[1]
+        # The completed tables; and each chain's rows, and its root for each row with a gap.
+        sampled.check_sweep(n * (8 * p + 30 * q) + 20 * q * q * gaps.any(1).sum())
         rows, start = _start(data, gaps, belief)
         sums = np.zeros((2, gaps.sum()))
         kept: list[Array] = []
@@ -101,8 +104,7 @@ def impute(
                 kept.extend(drawn)
 
         sweeps = _sweeps(Observations(data.X, start, data.w), gaps, rows, generator)
-        size = data.X.shape[1] * gaps.shape[1]
-        coef, root, z = sampled.run(sweeps, draws, size, progress, watch)
+        coef, root, z = sampled.run(sweeps, draws, sampled.draw_size(data), progress, watch)
         shift, second = sums / (sampled.CHAINS * draws)
         mean = start.copy()
         mean[gaps] += shift

@@ -111,7 +111,8 @@ def probit(
 
     def fit_one(data: Regression) -> Fitted:
         data = data.complete()
-        y, p = _outcomes(data), data.X.shape[1]
+        y, (n, p) = _outcomes(data), data.X.shape
+        sampled.check_sweep(n * (5 * p + 15) + 15 * p * p)
         given = belief.rows(data)
         rows = np.zeros((0, p + 1)) if given.rows is None else given.rows
         given = given._replace(rows=rows[rows[:, :p].any(1)])
@@ -134,7 +135,8 @@ def probit(
                 "the scale, as in Ridge(1) or GPrior()"
             )
         model, peak = model.centred(peak)
-        coef, z = sampled.run(model.sweeps(peak, sampled.CHAINS, generator), draws, p, progress)
+        sweeps = model.sweeps(peak, sampled.CHAINS, generator)
+        coef, z = sampled.run(sweeps, draws, sampled.draw_size(data), progress)
         return sampled.fitted_draws(data, model.prior, coef, None, z)
 
     data = read(formula, data, Request(belief.precedent, weights, missing, by, dim))

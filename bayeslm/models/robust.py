@@ -104,10 +104,12 @@ def robust(
 
     def fit_one(data: Regression) -> Fitted:
         data = data.complete()
+        (n, p), q = data.X.shape, data.Y.shape[1]
+        # Each chain weights the rows, each peak has its residuals, and each subset a triangle.
+        sampled.check_sweep(n * (8 * p + 40 * q) + 3 * _SUBSETS * (p + q) ** 2)
         rows = checked_prior(data, belief)
         sweeps = _Student(data.X, data.Y, data.w, rows, df).sweeps(generator)
-        latent = np.zeros(len(data.X))
-        size = data.X.shape[1] * data.Y.shape[1]
+        latent, size = np.zeros(n), sampled.draw_size(data)
         coef, root, z = sampled.run(
             sweeps, draws, size, progress, lambda _, w: np.add(latent, w.sum(0), out=latent)
         )

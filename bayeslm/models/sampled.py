@@ -31,6 +31,17 @@ REFUSALS = {
 }
 
 
+def draw_size(data: Regression) -> int:
+    """The numbers that a draw of B and Sigma takes, until it has been packed and checked."""
+    p, q = data.X.shape[1], data.Y.shape[1]
+    return int(3 * p * q + 5 * q * q + 25)
+
+
+def check_sweep(count: float) -> None:
+    """Refuse a sampler whose working arrays would hold too many numbers."""
+    check_entries(count, "a sweep", "use fewer rows or terms")
+
+
 def run(
     sweeps: Iterator[tuple[Array, ...]],
     draws: int,
@@ -40,6 +51,7 @@ def run(
 ) -> list[Array]:
     """The parts of each sweep, as (chain, draw, ...), after a warm-up.
 
+    A draw takes ``size`` numbers, with the copies that are later made of it.
     If there is a ``watch``, the last part is shown to it and is not kept.
     """
     draws = whole_number("draws", draws, 8)

@@ -1,6 +1,7 @@
 """Cross-products held exactly, so that pieces of data merge without loss."""
 
 import itertools
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,7 +11,7 @@ from scipy import sparse
 from bayeslm.limits import check_entries
 from bayeslm.numerics import error_free
 from bayeslm.numerics.linalg import Array, multiplier
-from bayeslm.numerics.threads import BLOCK, blocks, in_threads, sum_over_blocks
+from bayeslm.numerics.threads import BLOCK, SUBTOTALS, blocks, in_threads, sum_over_blocks
 
 TOP = 2 * error_free.BITS  # room for 2**40 rows
 # Rows that are themselves exact products are longer than a float, and get a place more.
@@ -80,7 +81,9 @@ class Gram:
                 return _cross(scaled[None])
             return _cross(error_free.times(scaled, root_weights[..., None, rows]))
 
-        return cls.full(error_free.carry(sum_over_blocks(cross, n, step), TOP), power)
+        # Each subtotal of many columns takes hundreds of megabytes, and more while it grows.
+        subtotals = min(math.ceil(2**21 / k**2), SUBTOTALS)
+        return cls.full(error_free.carry(sum_over_blocks(cross, n, step, subtotals), TOP), power)
 
     @classmethod
     def of_terms(cls, terms: Array) -> "Gram":
@@ -171,9 +174,8 @@ class Gram:
             whole[..., moved[some]] = beside
             whole[..., moved[some], :] = beside.mT
             upto = slice(some.stop)
-            rows = error_free.multiply(list(half.mT), digits[..., upto], TOP + error_free.BITS).sum(
-                0
-            )
+            both = error_free.multiply(list(half.mT), digits[..., upto], TOP + error_free.BITS)
+            rows = both.sum(0)
             among[..., some, upto] = rows
             among[..., upto, some] = rows.mT
 
@@ -186,7 +188,7 @@ class Gram:
     def _matrices(self) -> list[Array]:
         """Each place's digits as a matrix, sparse if few pairs have a product."""
         k = self.exponent.shape[-1]
-        if self.exponent.ndim > 1 or len(self.keys) > k * k / 16:
+        if self.exponent.ndim > 1 or len(self.keys) > k * k / 4:
             return list(self._square(self.digits))
         i, j = self.pairs
         halves = (sparse.csr_array((d / (1 + (i == j)), (i, j)), (k, k)) for d in self.digits)

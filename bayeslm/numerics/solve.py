@@ -1,13 +1,14 @@
 """Rows in, triangle out: from rounded cross-products where that is safe, else exact ones."""
 
 import math
+from collections.abc import Callable
 from types import EllipsisType
 
 import numpy as np
 from scipy import sparse
 
 from bayeslm.numerics.exact import solve_exact
-from bayeslm.numerics.gram import Gram
+from bayeslm.numerics.gram import Gram, check_pairs
 from bayeslm.numerics.linalg import Array
 from bayeslm.numerics.rounded import solve_rounded
 from bayeslm.numerics.sparse import sparse_gram
@@ -43,8 +44,31 @@ def triangle(
     def part(cells: slice) -> Triangle:
         return _solve(X[cells], Y[cells], _pick(weights, cells), _pick(extra, cells))
 
-    count, n, p = X.shape
-    parts = in_threads(part, cell_blocks(count, n, p + Y.shape[-1]))
+    _, n, p = X.shape
+    return _by_blocks(part, batch, n, p + Y.shape[-1])
+
+
+def merged_triangle(gram: Gram, p: int, extra: Array | None) -> Triangle:
+    """The same from compressed rows, of which the first ``p`` columns are ``X``."""
+    *shape, k = gram.exponent.shape
+    if not (batch := tuple(shape)):
+        return solve_exact(gram, p, extra)
+    places = np.arange(math.prod(batch))
+    gram = gram.reshaped(places.shape)
+    extra = None if extra is None else _flatten(extra, batch)
+
+    def part(cells: slice) -> Triangle:
+        return solve_exact(gram.cells(places[cells]), p, _pick(extra, cells))
+
+    # A cell's digits take about the room of this many rows.
+    return _by_blocks(part, batch, 12 * k, k)
+
+
+def _by_blocks(
+    part: Callable[[slice], Triangle], batch: tuple[int, ...], n: int, k: int
+) -> Triangle:
+    """The triangles of a batch of ``n`` by ``k`` regressions, a block of its cells at a time."""
+    parts = in_threads(part, cell_blocks(math.prod(batch), n, k))
     fields = map(np.concatenate, zip(*parts, strict=True))
     return Triangle(*(field.reshape(batch + field.shape[1:]) for field in fields))
 
@@ -55,6 +79,7 @@ def compress(X: Array, Y: Array, weights: Array | None = None) -> Gram:
         root_weights = _root(weights)
         if sparse.issparse(X):
             return sparse_gram(X, Y, root_weights)
+        check_pairs((X.shape[-1] + Y.shape[-1]) ** 2 / 2)
         # Undoing the rounded route's basis costs as much as this many rows done exactly.
         if X.ndim == 2 and len(X) > 1000 + 20 * X.shape[1]:
             attempt = solve_rounded(X, Y, root_weights, None)

@@ -19,7 +19,7 @@ Result = TypeVar("Result")
 # Entries in a block: half a megabyte, which stays in a core's own cache.
 BLOCK = 2**16
 # Partial sums held at once: enough to occupy the threads, and few enough to take little room.
-_SUBTOTALS = 16
+SUBTOTALS = 16
 
 _lock = threading.Lock()
 _local = threading.local()
@@ -83,7 +83,9 @@ def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Re
             return [result for results in pool.map(run, shares) for result in results]
 
 
-def sum_over_blocks(work: Callable[[slice], Array], count: int, step: int) -> Array:
+def sum_over_blocks(
+    work: Callable[[slice], Array], count: int, step: int, subtotals: int = SUBTOTALS
+) -> Array:
     """The sum of ``work`` over ``count`` rows, taken in blocks of ``step``.
 
     The order of the additions is fixed, so the number of threads changes no bit.
@@ -95,7 +97,7 @@ def sum_over_blocks(work: Callable[[slice], Array], count: int, step: int) -> Ar
     parts = blocks(count, step)
     if len(parts) < 8:  # starting threads would cost more than they save
         return subtotal(parts)
-    runs = [parts[run] for run in blocks(len(parts), math.ceil(len(parts) / _SUBTOTALS))]
+    runs = [parts[run] for run in blocks(len(parts), math.ceil(len(parts) / subtotals))]
     return reduce(np.add, in_threads(subtotal, runs))
 
 

@@ -12,7 +12,7 @@ import bayeslm as blm
 from bayeslm.data.pieces import Merged
 from bayeslm.data.read import read, read_for_update
 from bayeslm.data.request import Request
-from bayeslm.formula import matrix
+from bayeslm.formula import matrix, thin
 
 FIRM = "y ~ x + C(firm)"
 
@@ -103,6 +103,12 @@ def test_an_overflow_names_its_row():
     data.loc[77, ["x", "z", "firm"]] = 1e200, 1e200, 3
     with pytest.raises(ValueError, match="overflows in row 77"):
         blm.fit("y ~ C(firm) + x:z", data)
+
+
+def test_a_level_that_fills_too_long_a_row_keeps_the_design_dense(monkeypatch):
+    monkeypatch.setattr(thin, "_FULLEST", 100)
+    assert isinstance(read_for_update(FIRM, panel(), Request()), Merged)
+    assert not isinstance(read_for_update("y ~ C(firm, contr.sum)", panel(), Request()), Merged)
 
 
 def test_memory_does_not_grow_with_rows_times_levels():

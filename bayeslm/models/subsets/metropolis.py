@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from bayeslm.limits import check_entries
 from bayeslm.models.subsets.submodels import BEST, Averages, ModelSpace, Submodels, thin, variances
 from bayeslm.numerics.linalg import Array
 from bayeslm.numerics.threads import BLOCK, blocks
@@ -22,6 +23,9 @@ def sample_models(
     space: ModelSpace, draws: int, rng: np.random.Generator, tick: Callable[[], object]
 ) -> Averages:
     """Average over ``draws`` models from each chain; ``tick`` is called after each draw."""
+    k = len(space.owner)
+    # Every visit may be to a new model, which has its means and a few flags for each term.
+    check_entries(CHAINS * draws * (1.4 * k + 10), "the draws", "take fewer")
     held, n_singular = _walk(space, draws, rng, tick)
     visits = held.reshape(-1, held.shape[-1])
     packed = np.packbits(visits, axis=1)
@@ -32,7 +36,6 @@ def sample_models(
     models = visits[first]
     share = counts / counts.sum()
 
-    k = len(space.owner)
     means = np.empty((len(models), k))
     log_weight = np.empty(len(models))
     second = np.zeros((k, k))
