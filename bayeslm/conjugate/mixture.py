@@ -102,15 +102,16 @@ class Mixture(Posterior):
     def sigma_hat(self) -> Array:
         """Each response's sigma at which its precision is the posterior mean.
 
-        A slight chance of no noise, as with more terms than rows, makes that mean infinite.
-        Where it shows, the mean of the nodes' own is given instead.
+        A slight chance of no noise, as with more terms than rows, can decide that mean.
+        Where it does, the mean of the nodes' own is given instead.
         """
         sigma = self.nodes.sigma_hat
         top = sigma.max(0)  # taken out, so that no square overflows
         with np.errstate(divide="ignore", invalid="ignore"):
             by_precision = weighted_sum(self.weight, (top / sigma) ** 2) ** -0.5
             typical = weighted_sum(self.weight, sigma / top)
-        relative = np.where(by_precision < 0.8 * typical, typical, by_precision)
+        slight = weighted_sum(self.weight, sigma <= top * by_precision) < 0.05
+        relative = np.where(slight & (by_precision < 0.8 * typical), typical, by_precision)
         return np.where(top == 0, 0.0, top * relative)
 
     def noise_moments(self) -> tuple[Array, Array]:

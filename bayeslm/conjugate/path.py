@@ -60,10 +60,7 @@ class Path(NamedTuple):
         """The eigenvalues and vectors of the scatter, where that at z = 0 is the identity."""
         gain = np.expm1(z)[..., None] / precision
         if (q := self.pull.shape[-1]) == 1:
-            values, vectors = (
-                1 + np.vecdot(gain, self.pull[..., 0] ** 2)[..., None],
-                np.ones((1, 1)),
-            )
+            values, vectors = 1 + np.vecdot(gain, self.pull[..., 0] ** 2)[..., None], np.eye(1)
         else:
             values, vectors = np.linalg.eigh(
                 np.eye(q) + (self.pull.mT * gain[..., None, :]) @ self.pull
@@ -75,8 +72,9 @@ class Path(NamedTuple):
         parts = []
         for part in blocks(len(z), 16 * BLOCK // self.pull.size):
             precision = self.precision(z[part])
-            occam = self.scale.size * z[part] - self.pull.shape[-1] * np.log(precision).sum(-1)
             misfit = self.law.nu * np.log(self._scatter(z[part], precision)[0]).sum(-1)
+            volume = np.einsum("...i->...", np.log(precision, out=precision))
+            occam = self.scale.size * z[part] - self.pull.shape[-1] * volume
             parts.append((occam - misfit) / 2)
         return np.concatenate(parts)
 

@@ -34,9 +34,9 @@ def noise(post: xr.Dataset, new: Input = None, *, prob: float = 0.95) -> xr.Data
     Returns
     -------
     xarray.Dataset
-        For each response's sigma: ``estimate``, at which the precision is its posterior
-        mean, as at ``sigma_hat``; the posterior mean ``expected``;
-        and the interval ``lower`` to ``upper``. With several
+        For each response's sigma: ``estimate``, which is ``sigma_hat``; the posterior mean
+        ``expected``; and the interval ``lower`` to ``upper``. At the estimate the precision is
+        its posterior mean, unless a slight chance of no noise would decide that. With several
         responses also ``noise_cov`` and ``noise_precision``, the means of the noise
         covariance and of its inverse, over ``response`` and ``response2``.
         They are lazy if Dask holds a grid's posterior.

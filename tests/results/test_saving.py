@@ -368,6 +368,10 @@ def test_a_models_file_still_gives_the_answers_stored_with_it(version, kind):
         new = ROWS[:1] if kind == "arma" else None
         found["forecast"] = blm.models.forecast(post, 1, new=new)
     assert found.keys() == stored.keys()
+    if (version, kind) == (2, "gp"):
+        # Its stored estimate is a mean precision that lies outside its own interval.
+        sigma = stored["noise"]
+        assert sigma.pop("estimate") < sigma["lower"] < found["noise"].estimate < sigma["upper"]
     for verb, columns in stored.items():
         for name, values in columns.items():
             assert_allclose(
