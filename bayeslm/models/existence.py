@@ -49,11 +49,15 @@ def noiseless_notes(data: Regression, line: Line) -> list[str]:
     if not (count := sinks(line).sum()):
         return []
     where = f" in {counted(count, 'regression')}" if data.batch.dims else ""
-    return [
+    note = (
         f"the model fits {listing(data.design.responses)} exactly{where}, with rows to spare, "
         "so the posterior allows no noise and no shrinkage. If rows repeat, drop the repeats; "
         "or give the prior's penalty or scale"
-    ]
+    )
+    # So few different values could be fitted whatever they were, and only repeats deny the noise.
+    if not where and 0 < len(np.unique(data.Y[data.used], axis=0)) <= len(data.design.terms):
+        raise NoPosteriorError(note)
+    return [note]
 
 
 def checked_prior(data: Regression, prior: Prior) -> PriorRows:

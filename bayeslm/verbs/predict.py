@@ -1,5 +1,6 @@
 """Prediction."""
 
+from collections.abc import Iterator
 from typing import Literal
 
 import numpy as np
@@ -18,6 +19,8 @@ from bayeslm.results.logs import Back, Logs, medians
 from bayeslm.results.result import Result, unpack
 from bayeslm.results.rows import basis_of, map_rows, new_rows, row_dims, with_offset
 from bayeslm.results.sizes import checked_draws
+
+_AT_NODES = 2**26  # numbers: half a gigabyte, so that setting up the nodes again costs little
 
 
 @cellwise
@@ -82,7 +85,10 @@ def predict(
         return posterior.predict(basis, noisy).describe(prob)
 
     def work(one: Result, rows: Regression) -> Variables:
-        columns = with_offset(map_rows(describe, one.posterior, basis_of(one, rows), rows), rows)
+        parts = [
+            map_rows(describe, one.posterior, basis_of(one, own), own) for own in _parts(one, rows)
+        ]
+        columns = with_offset(_joined(parts), rows)
         if logs:
             columns = logs.undone(columns)
         if logs and back == "mean":
@@ -104,4 +110,20 @@ def _lognormal(result: Result, rows: Regression, logs: Logs, prob: float) -> Col
         own = rows.take(np.arange(len(rows.index))[part])
         mean, variance = draws.rows(basis_of(result, own), rng)
         parts.append(medians(logs.means(draws, mean + own.shift, variance)[0], prob))
+    return _joined(parts)
+
+
+def _parts(result: Result, rows: Regression) -> Iterator[Regression]:
+    """The rows, some at a time if each has a basis of its own at every node."""
+    n, p = len(rows.index), rows.X.shape[-1]
+    step = _AT_NODES // (result.posterior.components * (p + 3)) if result.kind.basis_at else n
+    if step >= n:
+        yield rows
+    else:
+        yield from (rows.take(np.arange(*part.indices(n))) for part in blocks(n, step))
+
+
+def _joined(parts: list[Columns]) -> Columns:
+    if len(parts) == 1:
+        return parts[0]
     return {name: np.concatenate([each[name] for each in parts]) for name in parts[0]}

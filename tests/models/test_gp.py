@@ -323,3 +323,13 @@ def test_a_loud_smooth_function_keeps_its_predictive_variance(rng):
     peer = GaussianProcessRegressor(1e8 * kernels.RBF(1.0), alpha=1.0, optimizer=None)
     sd = peer.fit(x, np.zeros(260)).predict(at, return_std=True)[1]
     assert_allclose(1e8 - (loads**2).sum(1), sd**2, rtol=1e-4)
+
+
+def test_many_rows_are_predicted_in_parts_and_not_refused(rng, monkeypatch):
+    data = pd.DataFrame({"x": np.arange(20.0), "y": rng.normal(size=20)})
+    post, new = blm.models.gp("y ~ x", data, over="x"), {"x": np.linspace(0, 20, 3000)}
+    whole = blm.predict(post, new)
+    size = 5 * 3000 * post.sizes["node_axis"]
+    monkeypatch.setattr("bayeslm.limits.MOST_ENTRIES", size)
+    monkeypatch.setattr("bayeslm.verbs.predict._AT_NODES", size // 4)
+    assert_allclose(blm.predict(post, new).to_dataarray(), whole.to_dataarray(), 1e-7, 1e-9)

@@ -197,11 +197,11 @@ def test_a_free_scale_ignores_units_origins_and_the_scale_of_the_weights(prior):
 
 
 @pytest.mark.parametrize("again", [np.r_[:9, 0], np.r_[:9, :9], np.tile(np.r_[:9], 100)])
-def test_repeated_rows_that_can_all_be_fitted_are_warned_of_however_they_come(rng, again):
+def test_repeated_rows_that_can_all_be_fitted_are_refused_or_else_warned_of(rng, again):
     X, y = np.c_[np.ones(9), rng.normal(size=(9, 30))][again], rng.normal(size=9)[again]
     noisy = y + rng.normal(size=len(y))
     rows = pd.DataFrame(X[:, 1:]).add_prefix("x").assign(y=y)
-    with pytest.warns(UserWarning, match="exactly, with rows to spare"):
+    with pytest.raises(ValueError, match="exactly, with rows to spare"):
         blm.fit(X, y, prior=blm.Ridge())
     with pytest.warns(UserWarning, match="exactly, with rows to spare"):
         blm.fit("y ~ .", [rows[:5], rows[5:]], prior=blm.Ridge())
