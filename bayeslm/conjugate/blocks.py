@@ -15,7 +15,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from bayeslm.numerics.elimination import MOST_PAIRS, Elimination, Step, pairs
+from bayeslm.numerics.elimination import MOST_PAIRS, Elimination, Step, find_rounds, pairs
 from bayeslm.numerics.elimination import Sparse as Sparse
 from bayeslm.numerics.linalg import Array, invert_triangle
 from bayeslm.numerics.threads import BLOCK, blocks
@@ -138,7 +138,7 @@ class Sums:
         """Held in whichever way makes their products quicker."""
         K, width = between.shape
         thin = between.nnz < 0.1 * K * width and (K > 100 or K * K * width > _WORTH_THINNING)
-        if thin and within.size < max(K * K / 2, 10**6) and stays_sparse(between, shapes, len(R)):
+        if thin and within.size < max(K * K / 2, 10**6) and _stays_sparse(between, shapes, len(R)):
             return cls(R, between.tocsr(), sparse.coo_array(within), shapes)
         within = within.toarray() if sparse.issparse(within) else within
         return cls(R, between.tocsr() if thin and K > 100 else between.toarray(), within)
@@ -257,7 +257,19 @@ class Sums:
         return Reduced(cross, np.append(elimination.core, np.arange(K - c, K)), log_det, steps)
 
 
-def stays_sparse(between: Sparse, shapes: Shapes, r: int) -> bool:
+def eliminated_count(between: Sparse, shapes: Shapes, r: int) -> int:
+    """How many of the other groupings' columns can be eliminated sparsely."""
+    if not _stays_sparse(between, shapes, r):
+        return 0
+    touches = between.tocsr()[: sum(terms * count for terms, count in shapes)].astype(bool)
+    # Transposing sorts the entries, and sooner than a sort would.
+    pattern = (touches @ touches.T).T.tocsr().tocoo()
+    upper = pattern.row < pattern.col
+    alive = find_rounds(pattern.row[upper], pattern.col[upper], touches.shape[0])[-1]
+    return int(np.sum(~alive))
+
+
+def _stays_sparse(between: Sparse, shapes: Shapes, r: int) -> bool:
     """Whether the pairs of the other groupings' columns that V's levels join can be listed."""
     own = between.tocsr()[: sum(terms * count for terms, count in shapes)]
     joined = np.bincount(own.indices % (own.shape[1] // max(r, 1) or 1)).astype(float)

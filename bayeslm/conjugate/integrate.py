@@ -5,7 +5,7 @@ them, weighted by each value's evidence times its prior density.
 """
 
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -18,11 +18,14 @@ from bayeslm.conjugate.peaks import Peak, find_peaks
 from bayeslm.conjugate.quadrature import Rule, noisy_quantiles, place_nodes, weighted_quantiles
 from bayeslm.conjugate.thinning import thinned
 from bayeslm.conjugate.update import PriorRows
+from bayeslm.limits import check_entries
 from bayeslm.numerics.linalg import Array, norms
+from bayeslm.numerics.threads import blocks
 
 _NEGLIGIBLE = 1e-5  # the posterior mass of the nodes that are not kept
 _SHARP = 0.06  # settings known this well are nearly normal, and hardly move the answer
 _DRAWS = 16384
+_ROOM = 5 * 10**7  # numbers in the nodes that are solved at once
 ROUGH = 0.3  # the error that is warned of
 
 
@@ -42,6 +45,7 @@ class Family(NamedTuple):
     in_noise_units: tuple[str, ...] = ()  # how the names begin of those that are multiples of sigma
     #: Whether to take fewer nodes at a sharp peak, and to keep only a few that stand for all.
     thrifty: bool = False
+    size: float = 1  # the numbers that it takes to keep a node in a result, if they can be many
 
 
 class Integral(NamedTuple):
@@ -66,7 +70,7 @@ class Integral(NamedTuple):
 
 
 class _Joint:
-    """The log posterior of a family's settings and then its prior's. It keeps the nodes' laws."""
+    """The log posterior of a family's settings and then its prior's. It keeps what nodes give."""
 
     def __init__(self, family: Family, prior: PriorRows, tick: Callable[[], object]) -> None:
         self.family, self.prior, self.tick = family, prior, tick
@@ -74,23 +78,43 @@ class _Joint:
         free = prior.scale is not None
         self.starts = np.pad(family.starts, [(0, 0), (0, int(free))])
         self.bounds = np.hstack([family.bounds, [[-45] * free, [45] * free]])
-        self.laws: list[Conjugate] = []
+        self.laws: list[Conjugate] | None = []
+        self.sigmas: list[Array] = []  # the first response's sigma_hat, beside its df
         self.places: dict[bytes, int] = {}
         self.count = 0
+
+    def _prior(self, z: Array) -> PriorRows:
+        return self.prior.at(z[:, -1]) if self.prior.scale else self.prior
+
+    def _solved(self, z: Array) -> Iterator[tuple[Array, Conjugate, Array]]:
+        """Some of the nodes at a time, with their laws and log evidences."""
+        for part in blocks(len(z), int(_ROOM / self.family.size)):
+            yield z[part], *self.family.at(z[part, : self.d], self._prior(z[part]))
+
+    def _keep(self, z: Array, law: Conjugate) -> None:
+        self.places.update(zip(_keys(z), itertools.count(self.count)))
+        self.sigmas.append(np.column_stack([law.sigma_hat[:, 0], law.df]))
+        self.count += len(z)
+        # Most nodes are not wanted in the end, so large laws are rather solved again.
+        if self.laws is not None and self.count * self.family.size <= 5 * _ROOM:
+            self.laws.append(law)
+        else:
+            self.laws = None
 
     def __call__(self, z: Array, keep: bool = False) -> Array:
         heights = np.full(len(z), -np.inf)
         inside = ((self.bounds[0] <= z) & (z <= self.bounds[1])).all(1)
         if inside.any():
-            z, scale = z[inside], self.prior.scale
-            own = z[:, : self.d]
-            law, evidence = self.family.at(own, self.prior.at(z[:, -1]) if scale else self.prior)
-            density = self.family.log_prior(own) + (scale.log_density(z[:, -1]) if scale else 0)
-            heights[inside] = np.where(np.isnan(evidence), -np.inf, evidence + density)
-            if keep:
-                self.places.update(zip(_keys(z), itertools.count(self.count)))
-                self.laws.append(law)
-                self.count += len(z)
+            z, scale, evidences = z[inside], self.prior.scale, []
+            for some, law, evidence in self._solved(z):
+                evidences.append(evidence)
+                if keep:
+                    self._keep(some, law)
+            found = np.concatenate(evidences) + (
+                self.family.log_prior(z[:, : self.d])
+                + (scale.log_density(z[:, -1]) if scale else 0)
+            )
+            heights[inside] = np.where(np.isnan(found), -np.inf, found)
         self.tick()
         return heights
 
@@ -114,20 +138,22 @@ class _Joint:
                 break
         return rule
 
-    def _at(self, z: Array, each: Iterable[Array]) -> Array:
-        """From something of each of the laws kept, its values at the nodes z."""
-        return np.concatenate([*each])[[self.places[key] for key in _keys(z)]]
+    def _places(self, z: Array) -> list[int]:
+        return [self.places[key] for key in _keys(z)]
 
-    def laws_at(self, z: Array) -> Conjugate:
-        columns = zip(*(vars(law).values() for law in self.laws), strict=True)
-        return Conjugate(*(self._at(z, each) for each in columns))
+    def take_laws(self, z: Array) -> Conjugate:
+        """Those at some nodes. The others' are let go."""
+        check_nodes(len(z), self.family.size)
+        wanted = self._places(z) if self.laws else slice(None)
+        laws, self.laws = self.laws or [law for _, law, _ in self._solved(z)], None
+        columns = zip(*(vars(law).values() for law in laws), strict=True)
+        return Conjugate(*(np.concatenate(each)[wanted] for each in columns))
 
     def quantiles(self, rule: Rule) -> dict[str, Array]:
         """Those of each setting, by name."""
         family, scale, z = self.family, self.prior.scale, rule.points.clip(*self.bounds)
         nodes = rule.live
-        prior = self.prior.at(nodes[:, -1]) if scale else self.prior
-        measured = family.measure(nodes[:, : self.d], prior)
+        measured = family.measure(nodes[:, : self.d], self._prior(nodes))
         values = family.report(z[:, : self.d]) | {n: rule.at_points(a) for n, a in measured.items()}
         values |= {scale.name: scale.value(z[:, -1])} if scale else {}
         if scaled := [name for name in values if name.startswith(family.in_noise_units)]:
@@ -141,8 +167,7 @@ class _Joint:
 
     def _sigma(self, rule: Rule) -> tuple[Array, float]:
         """The first response's sigma_hat at each of a rule's points, and its df."""
-        sigma = self._at(rule.live, (law.sigma_hat[:, 0] for law in self.laws))
-        df = self._at(rule.live[:1], (law.df for law in self.laws))
+        sigma, df = np.concatenate(self.sigmas)[self._places(rule.live)].T
         return np.exp(rule.at_points(np.log(sigma))), float(df[0])
 
     def draws(self, rule: Rule) -> tuple[Array, Array]:
@@ -155,6 +180,11 @@ class _Joint:
 def _keys(z: Array) -> list[bytes]:
     """Each point's bytes."""
     return list(np.ascontiguousarray(z).view(f"V{z[0].nbytes}").ravel().tolist())
+
+
+def check_nodes(count: int, size: float) -> None:
+    """Refuse a result that would keep ``count`` nodes, each of which takes ``size`` numbers."""
+    check_entries(count * size, "integrating over the settings", "use fewer terms or levels")
 
 
 def integrate(family: Family, prior: PriorRows, tick: Callable[[], object] = int) -> Integral:
@@ -171,7 +201,7 @@ def integrate(family: Family, prior: PriorRows, tick: Callable[[], object] = int
     if family.thrifty and len(kept) > (32 if rule.nodes.shape[1] == 1 else 0):
         weight = thinned(rule.nodes[kept], weight)
         kept, weight = kept[weight > 0], weight[weight > 0]
-    mixture = Mixture(joint.laws_at(rule.nodes[kept]), weight)
+    mixture = Mixture(joint.take_laws(rule.nodes[kept]), weight)
     table = joint.quantiles(rule)
     z = rule.nodes[kept, : joint.d]
     total = float(logsumexp(rule.log_mass))

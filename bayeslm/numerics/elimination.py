@@ -81,28 +81,37 @@ class Step(NamedTuple):
         x[own.pivots] = found - (self.border.swapaxes(0, 1) @ x[-c:].swapaxes(0, 1)).swapaxes(0, 1)
 
 
+def find_rounds(i: Array, j: Array, k: int) -> tuple[list[Any], Array, Array]:
+    """What makes each round; then the core's entries as keys ``i * k + j``, and its mask."""
+    alive = np.ones(k, bool)
+    keys = _union([i.astype(int) * k + j])
+    ties = np.random.default_rng(0).random(k)  # in their own order, a chain would go singly
+    found, work = [], 0
+    while alive.sum() > _SMALL:
+        i, j = np.divmod(keys, k)
+        chosen = _apart(i, j, alive, ties)
+        if chosen.sum() < 4 + alive.sum() / 50:
+            break
+        touched = chosen[i] | chosen[j]
+        arms = np.where(chosen[i], keys, j * k + i)[touched]
+        owner, column = np.divmod(np.sort(arms), k)
+        work += int(np.sum(np.bincount(owner) ** 2)) // 2
+        if work > MOST_PAIRS:
+            break
+        left, right = pairs(owner)
+        filled, adding = _adding(column[left] * k + column[right])
+        found.append((np.flatnonzero(chosen), owner, column, left, right, filled, adding))
+        keys = _union([keys[~touched], filled[filled % (k + 1) > 0]])
+        alive &= ~chosen
+    return found, keys, alive
+
+
 class Elimination:
     """The rounds for k columns that have entries at ``i < j``, and on the diagonal."""
 
     def __init__(self, i: Array, j: Array, k: int) -> None:
-        self.k, alive = k, np.ones(k, bool)
-        keys = _union([i.astype(int) * k + j])
-        ties = np.random.default_rng(0).random(k)  # in their own order, a chain would go singly
-        found, work = [], 0
-        while alive.sum() > _SMALL:
-            i, j = np.divmod(keys, k)
-            chosen = _apart(i, j, alive, ties)
-            touched = chosen[i] | chosen[j]
-            arms = np.where(chosen[i], keys, j * k + i)[touched]
-            owner, column = np.divmod(np.sort(arms), k)
-            work += int(np.sum(np.bincount(owner) ** 2)) // 2
-            if chosen.sum() < 4 + alive.sum() / 50 or work > MOST_PAIRS:
-                break
-            left, right = pairs(owner)
-            filled, adding = _adding(column[left] * k + column[right])
-            found.append((np.flatnonzero(chosen), owner, column, left, right, filled, adding))
-            keys = _union([keys[~touched], filled[filled % (k + 1) > 0]])
-            alive &= ~chosen
+        self.k = k
+        found, keys, alive = find_rounds(i, j, k)
         gone = [np.minimum(a, b) * k + np.maximum(a, b) for _, a, b, *_ in found]
         # The diagonal comes first, so that a pivot's place among the values is its column.
         self.keys = _union([keys, *gone])

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from bayeslm.conjugate.blocks import Sums, on_levels, stays_sparse, triangles
+from bayeslm.conjugate.blocks import Sums, eliminated_count, on_levels, triangles
 from bayeslm.conjugate.columns import Columns, Reweighted
 from bayeslm.conjugate.evidence import log_volume
-from bayeslm.conjugate.integrate import Family
+from bayeslm.conjugate.integrate import Family, check_nodes
 from bayeslm.conjugate.law import Conjugate
 from bayeslm.conjugate.update import PriorRows
 from bayeslm.data.regression import Regression
@@ -29,6 +29,7 @@ from bayeslm.numerics.threads import BLOCK, blocks
 #: A known sigma is held as a posterior with this many df, which is normal to rounding.
 CERTAIN = 1e15
 _REACH = 21  # of log(theta): a billion times the noise
+_ROOT_COPIES = 5.5  # of a node's root, that are held while the nodes are pooled
 
 
 def learn(parts: Parts, data: Regression, known: bool) -> tuple[Parts, Columns]:
@@ -64,6 +65,20 @@ def _check_levels(parts: Parts) -> None:
             )
 
 
+def check_memory(parts: Parts, data: Regression) -> None:
+    """Refuse, before any work, rows and terms that would be too many even with few nodes."""
+    (n, p), curves = data.X.shape, sum(not each.level for each in parts.smooths)
+    effects = sum(len(each.terms) for each in parts.groupings)
+    row = 8 + 4.2 * p + 4 * (effects + len(parts.noise)) + 14 * curves
+    nodes = _fewest_nodes(parts) * _ROOT_COPIES * p**2
+    check_entries(n * row + nodes, "a multilevel fit", "use fewer rows or terms")
+
+
+def _fewest_nodes(parts: Parts) -> int:
+    """About the least that a result keeps."""
+    return 1 + 4 * parts.size
+
+
 def _check_width(width: int) -> None:
     if width > MOST_BESIDE:
         raise ValueError(
@@ -75,11 +90,12 @@ def _check_width(width: int) -> None:
 def _checked_sums(columns: Columns, weights: Array | None) -> Sums:
     """Nested or thinly crossed levels are eliminated sparsely, and do not count as wide."""
     level, V, raw, frame, E, shapes = columns
+    # The pattern alone is much cheaper than the sums, so a refusal comes from that.
     if (width := frame.shape[1] + E.shape[1] - 1) > MOST_BESIDE:
         touched = abs(raw).T @ on_levels(level, np.ones_like(V), level.max() + 1)
-        _check_width(0 if stays_sparse(touched, shapes, len(V)) else width)
+        _check_width(width - eliminated_count(touched, shapes, len(V)))
     sums = columns.sums(weights)
-    _check_width(sums.dense_width - 1 if width > MOST_BESIDE else width)
+    _check_width(sums.dense_width - 1)
     return sums
 
 
@@ -139,10 +155,11 @@ class Multilevel:
         width = len(columns.V) + columns.raw.nnz / n + columns.E.shape[1]  # a row's entries
         size = between.shape[0] * sum(between.shape)  # a node's, which the table makes dense
         too_wide = width > 30 or (sparse.issparse(between) and size > 2 * BLOCK)
-        if too_wide or self.parts.size == 1:  # one setting takes too few nodes to repay it
+        too_long = n * width > 2 * 10**7  # to list the entries, which would take over 1 GB
+        if too_wide or too_long or self.parts.size == 1:  # one setting has too few nodes
             return None
         cell, distinct = distinct_columns(self.noise)
-        if min(n * width**2, distinct.shape[1] * size) > 16 * BLOCK + 4 * n * width:
+        if min(n * width**2, distinct.shape[1] * size) > 32 * BLOCK:
             return None
         return distinct, Reweighted(columns, self.weights, cell)
 
@@ -231,7 +248,7 @@ class Multilevel:
         hard = parts.size + any(g.count < 12 for g in ordered)
         effort = 1 if cost > 2e-3 or hard < 4 else 4 if parts.size < 6 else 8
         budget = effort * int(np.clip(0.02 / cost, 100 if cost > 0.02 else 300, 2048))
-        self._check_memory(2 * budget if parts.size > 1 else 30 if parts.size else 1)
+        check_nodes(_fewest_nodes(parts), self._size())
         return Family(
             self.at,
             starts,
@@ -243,17 +260,16 @@ class Multilevel:
             measure=self.edf,
             in_noise_units=("sd(",),
             thrifty=True,
+            size=self._size(),
         )
 
-    def _check_memory(self, nodes: int) -> None:
-        """Every node holds its terms' root, and the result keeps some sixty of the nodes."""
-        sums, kept = self.sums, min(nodes, 64)
-        # All the roots are copied once; later, the kept ones several times to be pooled.
-        count = (nodes + max(1.5 * nodes, 5.0 * kept)) * len(self.basis) ** 2
+    def _size(self) -> float:
+        """The numbers that it takes to keep a node."""
+        sums, size = self.sums, _ROOT_COPIES * len(self.basis) ** 2
         if self.parts.noise and self.parts.size > len(self.parts.noise):
             between = np.prod(sums.between.shape) if self.cells else 2 * sums.between.size
-            count += 2.0 * kept * (2 * sums.within.size + between + sums.R.size)
-        check_entries(count, "integrating over the settings", "use fewer terms or levels")
+            size += 2.0 * (2 * sums.within.size + between + sums.R.size)
+        return float(size)
 
     def _cost(self) -> float:
         """About how many seconds a node would take alone, and with no sparse columns."""

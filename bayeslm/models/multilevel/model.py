@@ -22,7 +22,7 @@ from bayeslm.messages import NoPosteriorError, shown, ticker
 from bayeslm.models.each import fit_each, one_response
 from bayeslm.models.existence import checked_update, refuse_exact_fit
 from bayeslm.models.multilevel import rows
-from bayeslm.models.multilevel.family import CERTAIN, Multilevel
+from bayeslm.models.multilevel.family import CERTAIN, Multilevel, check_memory
 from bayeslm.models.multilevel.parts import Parts, standardised
 from bayeslm.models.multilevel.stored import NOISE_DRAWS, Stored
 from bayeslm.numerics.linalg import Array
@@ -91,6 +91,7 @@ def _with_errors(request: Request, se: Input, tabled: bool) -> Request:
 
 
 def _fit(parts: Parts, data: Regression, prior: Prior, known: bool, progress: bool) -> Fitted:
+    check_memory(parts, data)
     prior_rows = prior.rows(data)
     plain, R, _ = checked_update(data, prior_rows)
     if not known:

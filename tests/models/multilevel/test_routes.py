@@ -1,5 +1,7 @@
 """Each way of solving for many levels, or for many nodes of the noise, gives the dense answer."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +11,7 @@ from scipy import sparse, stats
 
 import bayeslm as blm
 from bayeslm import limits
-from bayeslm.conjugate import blocks
+from bayeslm.conjugate import blocks, columns, integrate
 from bayeslm.models.multilevel import family
 from bayeslm.models.multilevel.family import Multilevel
 from bayeslm.models.multilevel.parts import Parts
@@ -58,6 +60,16 @@ def fitted(name, monkeypatch):
     z = np.random.default_rng(0).normal(size=(4, dense.size))
     assert np.ptp(at(model, z, prior)[1] - dense.solver()(z).log_evidence) < 1e-9
     return post, dense, model
+
+
+def traced(call):
+    """The most numbers that a call holds, once it has imported what it needs."""
+    call()
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1] // 8
+    tracemalloc.stop()
+    return peak
 
 
 def assert_dense(post, dense):
@@ -116,16 +128,63 @@ def test_draws_through_sparse_elimination_have_the_dense_covariance(monkeypatch)
 
 def test_crossed_levels_that_fill_in_count_against_the_limit(rng, monkeypatch):
     monkeypatch.setattr(family, "MOST_BESIDE", 150)
+    monkeypatch.setattr(columns.Columns, "sums", None)  # the refusal comes before those
     data = pd.DataFrame({"g": np.arange(3000) // 6, "h": rng.integers(300, size=3000)})
     with pytest.raises(ValueError, match="must be solved together, and the limit is 150"):
         blm.fit("y ~ (1 | g) + (1 | h)", data.assign(y=rng.normal(size=3000)))
 
 
 def test_nodes_that_would_not_fit_in_memory_are_refused_before_any_is_solved(monkeypatch):
-    monkeypatch.setattr(limits, "MOST_ENTRIES", 10**6)
+    monkeypatch.setattr(limits, "MOST_ENTRIES", 2 * 10**5)
+    monkeypatch.setattr(Multilevel, "at", None)
+    with pytest.raises(ValueError, match="a multilevel fit would need"):
+        blm.fit("y ~ C(h) + (1 | g)", DATA)
+
+
+def test_so_are_nodes_whose_own_sums_would_not(monkeypatch):
+    monkeypatch.setattr(limits, "MOST_ENTRIES", 2 * 10**5)
     monkeypatch.setattr(Multilevel, "at", None)
     with pytest.raises(ValueError, match="integrating over the settings would need"):
-        blm.fit("y ~ C(h) + (1 | g)", DATA)
+        blm.fit("y ~ (1 | g) + (1 | h)", DATA, noise="~ v")
+
+
+def test_a_fit_is_refused_by_the_nodes_that_it_keeps_and_not_by_those_it_tries(monkeypatch):
+    def fit():
+        return blm.fit("y ~ C(h) + (1 + x | g)", DATA, progress=False)
+
+    monkeypatch.setattr(integrate, "_ROOM", 10**5)
+    peak = traced(fit)
+    monkeypatch.setattr(limits, "MOST_ENTRIES", 1.6 * peak)  # LAPACK's copy is not traced
+    fit()
+    monkeypatch.setattr(limits, "MOST_ENTRIES", 0.7 * peak)
+    with pytest.raises(ValueError, match="integrating over the settings would need"):
+        fit()
+
+
+@pytest.mark.parametrize("prior", [blm.GPrior(), blm.Ridge()])
+def test_nodes_that_are_solved_again_give_the_same_posterior(prior, monkeypatch):
+    kept = blm.fit("y ~ x + v + (1 | g)", DATA, prior=prior, progress=False)
+    monkeypatch.setattr(integrate, "_ROOM", 200)
+    again = blm.fit("y ~ x + v + (1 | g)", DATA, prior=prior, progress=False)
+    for verb in (blm.summary, blm.settings, blm.effects):
+        assert_allclose(verb(again).upper, verb(kept).upper, atol=1e-4)
+
+
+def test_rows_that_would_not_fit_in_memory_are_refused(monkeypatch):
+    monkeypatch.setattr(family, "learn", None)
+    monkeypatch.setattr(limits, "MOST_ENTRIES", 10**6)
+    with pytest.raises(ValueError, match="a multilevel fit would need"):
+        blm.fit("y ~ x + v + (1 | g)", pd.concat([DATA] * 200, ignore_index=True))
+
+
+@pytest.mark.parametrize("noise", [None, "~ x"])
+def test_the_rows_are_counted_at_about_what_they_take(noise, rng, monkeypatch):
+    data = pd.DataFrame({"g": np.arange(200_000) % 500, "x": rng.normal(size=200_000)})
+    data["y"] = rng.normal(size=200_000) + rng.normal(size=500)[data.g]
+    counts = []
+    monkeypatch.setattr(family, "check_entries", lambda count, *_: counts.append(count))
+    peak = traced(lambda: blm.fit("y ~ x + (1 | g)", data, noise=noise, progress=False))
+    assert 0.7 * peak < counts[0] < 1.3 * peak
 
 
 def test_the_noise_at_many_rows_is_that_at_each_alone(rng):
