@@ -33,7 +33,7 @@ from bayeslm.models.each import fit_each
 from bayeslm.models.existence import checked_prior
 from bayeslm.models.kernels import MATERN, Process
 from bayeslm.numerics.linalg import Array, norms, squares
-from bayeslm.numerics.threads import BLOCK, blocks, in_threads
+from bayeslm.numerics.threads import BLOCK, blocks, own_threads
 from bayeslm.priors import Prior
 from bayeslm.priors.earlier import as_prior
 from bayeslm.results.integrated import NODES, at_nodes, fitted_integral, has_nodes, read_posterior
@@ -180,7 +180,8 @@ def gp(
             )
         rows = checked_prior(data, belief)
         free = _Free(data, kinds, np.array(given))
-        with ticker(None, "step", progress) as tick:
+        # NumPy and SciPy may each bring a BLAS, and then their threads get in each other's way.
+        with own_threads(), ticker(None, "step", progress) as tick:
             integral = integrate(free.family(rows), rows, tick)
         middle = [integral.quantiles[name][len(SCORES) // 2] for name in free.names]
         medians = free.given.copy()
@@ -214,23 +215,14 @@ def _table(data: Regression) -> Array:
     return np.column_stack([data.w, _points(data), data.X, data.Y])
 
 
-def _each(
-    process: Process, work: Callable[[Array], tuple[Array, ...]], settings: Array
-) -> list[Array]:
+def _each(work: Callable[[Array], tuple[Array, ...]], settings: Array) -> list[Array]:
     """The arrays that ``work`` gives at each of many ``settings``, stacked."""
-    first = work(settings[0])
-    stacked = [np.empty((len(settings), *a.shape)) for a in first]
-
-    def fill(i: int) -> None:
-        for out, values in zip(stacked, work(settings[i]) if i else first, strict=True):
-            out[i] = values
-
-    # A large factorisation keeps the cores busy by itself, and fills the memory.
-    if 100 < len(process.points) < 1500:
-        in_threads(fill, range(len(settings)))
-    else:
-        for i in range(len(settings)):
-            fill(i)
+    with own_threads():
+        first = work(settings[0])
+        stacked = [np.empty((len(settings), *a.shape)) for a in first]
+        for i, own in enumerate(settings):
+            for out, values in zip(stacked, work(own) if i else first, strict=True):
+                out[i] = values
     return stacked
 
 
@@ -249,7 +241,7 @@ def _update(
         white[: len(found)] = found
         return white, np.asarray(2 * whitener.log_det)
 
-    white, log_det_weights = _each(process, whitened, settings)
+    white, log_det_weights = _each(whitened, settings)
     uncounted = prior._replace(nu=prior.nu - (tall - n))  # the extra rows are no observations
     law, R = update(Observations(white[..., :p], white[..., p:]), uncounted)
     evidence = log_evidence(R, prior, np.asarray(n), log_det_weights)
@@ -422,7 +414,7 @@ def _basis(result: Result, rows: Regression, nodes: slice = slice(None)) -> Basi
         lower, places = held[node]
         return np.asarray((rng.standard_normal((count, lower.shape[1])) @ lower.T)[:, places])
 
-    A, noise, offset, variance = _each(process, conditioned, settings)
+    A, noise, offset, variance = _each(conditioned, settings)
     basis = Basis(A, noise, offset, variance, shocks if len(points) else None)
     return basis._replace(by_node=True) if len(settings) > 1 else basis.indexed(lambda a: a[0])
 
@@ -479,7 +471,7 @@ def _mixed(result: Result, rows: Regression, mix: Sparse) -> Basis:
         zero, own = np.zeros(len(X)), conditioned(settings[node])[2]
         return rng.multivariate_normal(zero, own, count, check_valid="ignore", method="eigh")
 
-    A, offset, variance = _each(process, apart, settings)
+    A, offset, variance = _each(apart, settings)
     basis = Basis(A, variance * np.nan, offset, variance, shocks)
     return basis._replace(by_node=True) if len(settings) > 1 else basis.indexed(lambda a: a[0])
 
@@ -501,7 +493,7 @@ def _leave_one_out(result: Result, rows: Regression) -> Columns:
         product, diagonal = process.whitener(own).precision(both)
         return product[:, :p], product[:, p:], diagonal
 
-    return mixture.leave_dependent_out(*_each(process, precisions, settings))
+    return mixture.leave_dependent_out(*_each(precisions, settings))
 
 
 GP = Kind(

@@ -6,6 +6,7 @@ Matern's function of one input lets it be found a block at a time.
 
 import math
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -15,12 +16,13 @@ from scipy.linalg import blas, lapack
 from scipy.spatial.distance import cdist
 
 from bayeslm.numerics.linalg import EPS, Array, invert_triangle, log_det, squares
-from bayeslm.numerics.threads import blocks
+from bayeslm.numerics.threads import blocks, lent_threads
 
 #: Matern's correlation is ``exp(-r)`` times a polynomial with these coefficients.
 MATERN: dict[str, list[float]] = {"matern12": [1], "matern32": [1, 1], "matern52": [1, 1, 1 / 3]}
 
 _FAR = 200  # exp(-_FAR) stands for anything less, which spares subnormal numbers, as they are slow
+_LARGE = 800  # rows, whose factorisation gains from several threads
 _STRIP = 64  # rows of the covariance that are worked on at once
 _LANDMARKS = 60  # for each input, the fewest that are tried
 _LEFT_OUT = 1e-9  # the variance that they may miss in all the rows together, over the noise's
@@ -104,7 +106,8 @@ class Process:
         total = np.empty((n, n))
         for rows in blocks(n, _STRIP if n > 2 * _STRIP else n):  # only one triangle is read
             total[rows, rows.start :] = _among(parts, rows, slice(rows.start, n))
-        lower = _triangle(total, self.weights)
+        with lent_threads() if n > _LARGE else nullcontext():
+            lower = _triangle(total, self.weights)
         return Whitener(
             -log_det(lower),
             partial(_divided, lower),

@@ -63,6 +63,13 @@ def own_threads() -> Iterator[int]:
         yield 1
 
 
+@contextmanager
+def lent_threads() -> Iterator[None]:
+    """Give BLAS back any threads that were taken over, for one large call."""
+    with _blas().limit(limits=getattr(_local, "count", 0) or None):
+        yield
+
+
 def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """``work`` applied to each item, in order, on several threads if that pays."""
     if len(items) < 2:
