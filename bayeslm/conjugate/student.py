@@ -18,9 +18,9 @@ def t_cdf(t: Array, df: Array) -> Array:
     if t.size < 2000:
         return np.asarray(special.stdtr(df, t))
     values = t.ravel()
-    dfs = df.ravel() if df.size == 1 else np.broadcast_to(df, t.shape).ravel()
+    dfs = df.ravel()[:1] if df.min() == df.max() else np.broadcast_to(df, t.shape).ravel()
     parts = in_threads(
-        lambda part: _by_series(values[part], dfs if df.size == 1 else dfs[part]),
+        lambda part: _by_series(values[part], dfs if dfs.size == 1 else dfs[part]),
         blocks(t.size, BLOCK),
     )
     return np.concatenate(parts).reshape(t.shape)
