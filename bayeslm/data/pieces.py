@@ -159,18 +159,6 @@ class Merged(Regression):
     sums: Tally
     constant: Array
 
-    @classmethod
-    def of(cls, data: Regression) -> "Merged":
-        """What a fit needs of one regression from a formula."""
-        none = data.take(np.arange(0))
-        return cls(
-            **vars(replace(none, X=np.empty(none.X.shape))),
-            gram=compress(data.X, data.Y, data.weights),
-            counts=data.n_obs,
-            sums=data.tally,
-            constant=np.zeros(data.X.shape[1], bool),
-        )
-
     @property
     def n_obs(self) -> Array:
         """See :class:`Regression`."""

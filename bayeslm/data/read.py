@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from bayeslm.data.arguments import positions
 from bayeslm.data.arrays import checked, from_arrays
@@ -20,7 +19,6 @@ from bayeslm.data.groups import (
     places,
     recorded,
 )
-from bayeslm.data.pieces import Merged
 from bayeslm.data.regression import Arguments, Regression, no_rows
 from bayeslm.data.request import Input, Request
 from bayeslm.data.sources import in_chunks
@@ -43,14 +41,6 @@ def read(formula: Input, data: Input, request: Request) -> Regression:
     if isinstance(formula, str) and request.by is not None:
         table, request = Table(data), replace(request, by=as_column(request.by, data))
     return admitted(read_rows(formula, data, request)[0], request, table)
-
-
-def read_for_update(formula: Input, data: Input, request: Request) -> Regression:
-    """The same for a caller that needs no rows, so that a wide factor is never spread out."""
-    if request.dim is None:
-        request = replace(request, sparse="if large")
-    rows = read(formula, data, request)
-    return Merged.of(rows) if sparse.issparse(rows.X) else rows
 
 
 def read_unchecked(X: Input, y: Input, request: Request) -> Regression | None:

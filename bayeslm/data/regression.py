@@ -48,7 +48,8 @@ class Regression:
     design
         Its ``terms`` and ``responses`` name the columns of X and Y.
     X, Y
-        Arrays (..., n, p) and (..., n, q). Any ``offset`` has been taken off Y.
+        Arrays (..., n, p) and (..., n, q). Any ``offset`` has been taken off Y. If the request
+        allows it, a wide factor makes X a sparse matrix.
     weights
         The rows' precisions (..., n); or a mask; or None. A row of weight zero is not used.
     """

@@ -12,7 +12,7 @@ from bayeslm.conjugate.update import PriorRows
 from bayeslm.data.chunks import read_chunks
 from bayeslm.data.grid import Grid
 from bayeslm.data.lazy import is_lazy, lazily
-from bayeslm.data.read import admitted, read, read_for_update, read_unchecked
+from bayeslm.data.read import admitted, read, read_unchecked
 from bayeslm.data.regression import Regression
 from bayeslm.data.request import Input, Missing, Precedent, Request
 from bayeslm.data.sources import in_chunks
@@ -141,7 +141,7 @@ def fit(
         unchecked = read_unchecked(formula, data, request)
         if unchecked and not are_many_wide(unchecked, prior):
             return _result(unchecked, prior)
-    return _result(read_for_update(formula, data, request), prior)
+    return _result(read(formula, data, replace(request, sparse="if large")), prior)
 
 
 def fit_linear(data: Regression, prior: Prior) -> Fitted:

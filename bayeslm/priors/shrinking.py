@@ -170,7 +170,7 @@ def penalty_scale(penalty: Array | float) -> Scale:
 def wide_ridge(data: Regression, prior: Prior) -> tuple[Wide, Scale] | None:
     """The rows and the penalty, if this is one ridge regression with no more rows than terms."""
     p, q = len(data.design.terms), len(data.design.responses)
-    if type(prior) is not Ridge or data.batch.dims or not q < data.n_obs <= min(p, len(data.X)):
+    if type(prior) is not Ridge or data.batch.dims or not q < data.n_obs <= min(p, len(data.Y)):
         return None
     intercept = data.intercept("Ridge")
     penalty = p - 1 if prior.penalty is None else number("penalty", prior.penalty)

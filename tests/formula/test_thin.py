@@ -7,10 +7,10 @@ import xarray as xr
 from helpers.memory import peak_megabytes
 from numerics.problems import spy
 from numpy.testing import assert_allclose
+from scipy import sparse
 
 import bayeslm as blm
-from bayeslm.data.pieces import Merged
-from bayeslm.data.read import read, read_for_update
+from bayeslm.data.read import read
 from bayeslm.data.request import Request
 from bayeslm.formula import matrix, thin
 
@@ -24,6 +24,10 @@ def panel(n=7000, firms=130):
     data["arm"], data["w"] = rng.choice(["a", "b"], n), rng.uniform(1, 3, n)
     data["y"] = data.x + rng.normal(size=firms)[data.firm] + rng.normal(size=n)
     return data.assign(z=rng.normal(size=n) + data.y)
+
+
+def is_sparse(formula, data):
+    return sparse.issparse(read(formula, data, Request(sparse="if large")).X)
 
 
 def assert_same(post, expected, tolerance=1e-9):
@@ -49,7 +53,7 @@ def assert_same(post, expected, tolerance=1e-9):
 def test_the_fit_is_that_of_householder_on_the_dense_columns(formula, weights):
     data = panel().query("firm != 5 or arm == 'a'")
     request = Request(weights=weights)
-    assert isinstance(read_for_update(formula, data, request), Merged)
+    assert is_sparse(formula, data)
     rows = read(formula, data, request)
     (n, p), q = rows.X.shape, rows.Y.shape[1]
     R = np.linalg.qr(np.c_[rows.X, rows.Y] * np.sqrt(rows.w)[:, None], mode="r")
@@ -65,7 +69,14 @@ def test_the_fit_is_that_of_householder_on_the_dense_columns(formula, weights):
 
 
 @pytest.mark.parametrize(
-    "prior", [blm.NormalInverseGamma(0, 2, 1, 1), blm.GPrior(), blm.Ridge(), blm.HyperG()]
+    "prior",
+    [
+        blm.NormalInverseGamma(0, 2, 1, 1),
+        blm.GPrior(),
+        blm.Ridge(),
+        blm.HyperG(),
+        blm.Informative(0, 3, sigma=1),
+    ],
 )
 def test_priors_see_the_same_rows(prior):
     data = panel().eval("x = x + 1000")
@@ -107,8 +118,8 @@ def test_an_overflow_names_its_row():
 
 def test_a_level_that_fills_too_long_a_row_keeps_the_design_dense(monkeypatch):
     monkeypatch.setattr(thin, "_FULLEST", 100)
-    assert isinstance(read_for_update(FIRM, panel(), Request()), Merged)
-    assert not isinstance(read_for_update("y ~ C(firm, contr.sum)", panel(), Request()), Merged)
+    assert is_sparse(FIRM, panel())
+    assert not is_sparse("y ~ C(firm, contr.sum)", panel())
 
 
 def test_memory_does_not_grow_with_rows_times_levels():
