@@ -29,7 +29,7 @@ def triangle(
     """
     if X.ndim == Y.ndim == 2 and (extra is None or extra.ndim == 2):
         # BLAS's own threads serve a small job better, but can double the time of a large one.
-        if X.size <= 8 * BLOCK:
+        if math.prod(X.shape) <= 8 * BLOCK:
             return _solve(X, Y, weights, extra)
         with own_threads():
             return _solve(X, Y, weights, extra)
@@ -52,7 +52,8 @@ def merged_triangle(gram: Gram, p: int, extra: Array | None) -> Triangle:
     """The same from compressed rows, of which the first ``p`` columns are ``X``."""
     *shape, k = gram.exponent.shape
     if not (batch := tuple(shape)):
-        return solve_exact(gram, p, extra)
+        with own_threads():
+            return solve_exact(gram, p, extra)
     places = np.arange(math.prod(batch))
     gram = gram.reshaped(places.shape)
     extra = None if extra is None else _flatten(extra, batch)
