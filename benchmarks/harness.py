@@ -101,9 +101,9 @@ def best_times(calls: Sequence[Call], at_least: int = 2) -> list[float]:
 def measure(cases: Iterable[Case]) -> Iterator[Result]:
     """For each case a result beside each of its peers, or a lone one if it has none."""
     for case in cases:
-        # Twice at least beside a peer, so that no target is met thanks to its cold start.
+        # Twice at least, so that no figure is a cold start's.
         calls = [case.ours, *(peer.call for peer in case.peers)]
-        ours, *theirs = best_times(calls, 2 if case.peers else 1)
+        ours, *theirs = best_times(calls, 2)
         results = [
             Result(case.work, ours, p.name, seconds * p.scale, p.target, p.lacks, p.rival)
             for p, seconds in zip(case.peers, theirs, strict=True)
