@@ -27,8 +27,11 @@ def regressions(count: int) -> Iterator[Case]:
     yield case("stacked arrays", partial(summarised, *inputs.stacked(X, y)), 50)
     yield case("`dim=`", partial(fit, inputs.cells(data), dim="time"), 50, headline=True)
     yield case("`by=`, sorted", partial(fit, inputs.groups(data), by="group"), 50)
-    ragged = partial(fit, inputs.groups(data, ragged=True), by="group")
-    yield case("`by=`, ragged and shuffled", ragged, 30, headline=True)
+    ragged = inputs.groups(data, ragged=True)
+    yield case(
+        "`by=`, ragged and sorted", partial(fit, ragged.sort_values("group"), by="group"), 30
+    )
+    yield case("`by=`, ragged and shuffled", partial(fit, ragged, by="group"), 30, headline=True)
 
 
 def trends(side: int, few: int) -> Iterator[Case]:

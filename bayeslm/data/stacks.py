@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csc_array, csr_array
 
 from bayeslm.conjugate.update import Observations
 from bayeslm.numerics.linalg import Array
+from bayeslm.numerics.regroup import regrouped
 from bayeslm.numerics.sweep import cell_blocks
-from bayeslm.numerics.threads import BLOCK, blocks, in_threads
+from bayeslm.numerics.threads import in_threads
 from bayeslm.numerics.triangle import Triangle
 
 
@@ -38,7 +38,7 @@ class Stacks(NamedTuple):
             starts[cells] = end + height * np.arange(len(cells))
             spans.append((slice(end, end := end + height * len(cells)), height))
         tables = [rows.X, rows.Y] + ([] if rows.weights is None else [rows.weights[:, None]])
-        tables = _sorted(tables, cell, starts, end)
+        tables = regrouped(tables, cell, counts, starts, end)
         stacks = []
         for cells, (span, height) in zip(members, spans, strict=True):
             X, Y, *w = (a[span].reshape(len(cells), height, a.shape[1]) for a in tables)
@@ -109,40 +109,3 @@ class Stacks(NamedTuple):
             for whole, values in zip(out, own, strict=True):
                 whole[cells] = values
         return [a.reshape(self.shape + a.shape[1:]) for a in out]
-
-
-def _sorted(tables: Sequence[Array], cell: Array, starts: Array, size: int) -> list[Array]:
-    """Tables of ``size`` rows, where those of each ``cell`` follow in order from its start."""
-    parts = blocks(len(cell), max(2 * BLOCK, 8 * len(starts)))
-
-    def by_cell(part: slice) -> csc_array:
-        # Transposing a sparse matrix is a counting sort, several times as quick as argsort.
-        own = cell[part].astype(np.int32)
-        entries = np.ones(len(own), bool), own, np.arange(len(own) + 1, dtype=np.int32)
-        return csr_array(entries, shape=(len(own), len(starts))).tocsc()
-
-    sorts = in_threads(by_cell, parts)
-    counts = np.diff([each.indptr for each in sorts])
-    firsts = starts + counts.cumsum(0) - counts
-    out = []
-    pairs: list[tuple[Array, Array]] = []  # a column, and the one that it is sorted into
-    for a in tables:
-        table = np.zeros((size, a.shape[1]), a.dtype, "C" if a.flags.c_contiguous else "F")
-        out.append(table)
-        if a.flags.c_contiguous and a.shape[1] > 1:  # a whole row then moves as one item
-            a, table = (each.view(f"V{a.itemsize * a.shape[1]}") for each in (a, table))
-        pairs += zip(a.T, table.T, strict=True)
-    ones = np.empty(0)
-    if pairs[0][0].dtype == float and (pairs[0][0] == 1).all():
-        ones = pairs.pop(0)[1]  # an intercept need not be sorted, only written
-
-    def move(i: int) -> None:
-        order = sorts[i].indices.astype(np.intp)
-        places = np.empty_like(order)
-        places[order] = (firsts[i] - sorts[i].indptr[:-1]).repeat(counts[i]) + np.arange(len(order))
-        for source, target in pairs:
-            target[places] = source[parts[i]]
-        np.array_split(ones, len(parts))[i][:] = 1
-
-    in_threads(move, range(len(parts)))
-    return out

@@ -135,7 +135,8 @@ class Factor(NamedTuple):
         k = sizes.shape[-1]
         factors = squares(self.whitener[..., :k, :k]) * sizes
         # A column of zeros has no size to inflate, and is as singular as can be.
-        largest: Array = np.where(sizes == 0, np.inf, factors).max(-1)
+        factors = np.where(sizes == 0, np.inf, factors)
+        largest: Array = np.asfortranarray(factors).max(-1)  # so that NumPy's loop is the batch
         return largest
 
 

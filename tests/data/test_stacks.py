@@ -23,10 +23,16 @@ def least_squares(X, Y, weights, prior=None):
 
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("weighted", [False, True])
-def test_shuffled_rows_reach_their_cells_in_their_given_order(order, weighted, rng):
+@pytest.mark.parametrize("layout", ["shuffled", "sorted", "in runs", "in runs but for one row"])
+def test_rows_reach_their_cells_in_their_given_order(order, weighted, layout, rng):
     n = 5 * BLOCK  # so that they are sorted in several parts
     cell = (rng.uniform(size=n) ** 2 * 700).astype(int)
     cell[cell == 5] = 6
+    if layout != "shuffled":
+        rank = np.arange(700) if layout == "sorted" else rng.permutation(700)
+        cell = cell[rank[cell].argsort()]
+    if layout == "in runs but for one row":
+        cell[-1] = cell[0]
     X = np.asarray(np.c_[np.arange(n), cell], np.float32, order)
     Y, weights = rng.normal(size=(n, 1)), rng.uniform(1, 2, n) if weighted else None
     stacks = Stacks.of_cells(Observations(X, Y, weights), cell, np.bincount(cell)).stacks
