@@ -28,7 +28,9 @@ def check_ellipsoid(result: Result, terms: int) -> None:
     each = 6 * p
     if isinstance(law, Mixture) and not result.batch.dims:  # a batch's come a few at a time
         each += 3 * len(law.nodes.root) * p + 4 * 4000
-    check_each(result, each * terms * len(result.responses), "the terms' joint region")
+    workspace = 4 * p / max(math.prod(result.batch.shape), 1)  # LAPACK's, which all of them reuse
+    count = (each * len(result.responses) + workspace) * terms
+    check_each(result, count, "the terms' joint region")
 
 
 def checked_draws(result: Result, shape: tuple[int, int], rng: np.random.Generator) -> Draws:
